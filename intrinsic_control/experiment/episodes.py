@@ -1,0 +1,46 @@
+"""Raw returns of whole episodes, kept on the device."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from intrinsic_control.types import Array, TimeStep, Trajectory, Transition
+
+WINDOW = 100
+
+
+class Episodes(NamedTuple):
+    running: Array
+    """[B]: the return so far of each unfinished episode."""
+    recent: Array
+    """[WINDOW]: a ring of finished episodes' returns."""
+    finished: Array
+
+
+def init(num_envs: int) -> Episodes:
+    return Episodes(jnp.zeros(num_envs), jnp.zeros(WINDOW), jnp.int32(0))
+
+
+def raw(step: TimeStep | Transition, info: dict[str, Array]) -> tuple[Array, Array]:
+    """The reward and the end that count for the score, where clipping or lives hide them."""
+    return info.get("raw_reward", step.reward), info.get("game_over", step.done)
+
+
+def update(episodes: Episodes, trajectory: Trajectory) -> Episodes:
+    def once(episodes: Episodes, step: tuple[Array, Array]) -> tuple[Episodes, None]:
+        reward, ended = step
+        total = episodes.running + reward
+        order, number = jnp.cumsum(ended) - 1, ended.sum()
+        # More episodes than slots can end at once; two writes to a slot would be a race.
+        slots = jnp.where(ended & (order < WINDOW), (episodes.finished + order) % WINDOW, WINDOW)
+        recent = episodes.recent.at[slots].set(total, mode="drop")
+        return Episodes(jnp.where(ended, 0.0, total), recent, episodes.finished + number), None
+
+    return jax.lax.scan(once, episodes, raw(trajectory.transitions, trajectory.info))[0]
+
+
+def mean_return(episodes: Episodes) -> float | None:
+    """The mean over the last 100 episodes; None before any has ended."""
+    recent, finished = jax.device_get((episodes.recent, episodes.finished))
+    return float(recent[:finished].mean()) if finished else None

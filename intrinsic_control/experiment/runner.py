@@ -1,0 +1,228 @@
+"""Trains an agent into a run folder, with reports, checkpoints and resume."""
+
+import json
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+
+from intrinsic_control.checks import UsageError
+from intrinsic_control.experiment import episodes, progress, rollout
+from intrinsic_control.experiment.config import MAY_DIFFER, Diverged, RunConfig
+from intrinsic_control.experiment.run_folder import RunFolder
+from intrinsic_control.experiment.training import TrainState, trainer
+from intrinsic_control.types import Agent, Array, Env
+
+_SECONDS_PER_CALL = 0.5  # How long Ctrl-C and the progress bar wait for the device.
+
+
+class Evaluator(Protocol):
+    """Adds JSON fields to each report and, with `final`, to the summary."""
+
+    def __call__(self, key: Array, state: TrainState, *, final: bool) -> dict[str, Any]: ...
+
+
+class Run(NamedTuple):
+    folder: RunFolder
+    state: TrainState
+    summary: dict[str, Any]
+
+
+def run(
+    config: RunConfig,
+    env: Env,
+    agent: Agent,
+    *,
+    evaluator: Evaluator = lambda key, state, *, final: {},
+    draw: Callable[[Run], None] = lambda run: None,
+) -> Run:
+    """Trains for `config.steps`, from the newest checkpoint in `config.out` if there is one.
+
+    `draw` is called at the end to add pictures to the folder. With `config.evaluate`, the saved
+    run is evaluated instead, and nothing is written. Ctrl-C saves, then raises
+    `KeyboardInterrupt`; a loss that is not finite raises `Diverged`, and saves nothing.
+    """
+    session = _Session(config, env, agent, evaluator)
+    if config.evaluate:
+        session.folder.check_config(config.as_json(), may_differ=MAY_DIFFER)
+        if not session.restore():
+            raise UsageError(f"{session.folder.path} holds no checkpoint to evaluate")
+        summary = session.summary()
+        print(json.dumps(summary, indent=2))
+        return Run(session.folder, session.state, summary)
+
+    with (
+        session.folder.claim(config.as_json(), may_differ=MAY_DIFFER),
+        progress.display(config.steps) as display,
+    ):
+        session.train(display)
+        result = Run(session.folder, session.state, session.summary())
+        session.folder.write_json("summary.json", result.summary)
+        display.say("\n".join(f"{name}: {value}" for name, value in result.summary.items()))
+        draw(result)
+        display.say(f"The run is in {session.folder.path}")
+    return result
+
+
+class _Session:
+    """One process's share of a run."""
+
+    state: TrainState
+
+    def __init__(self, config: RunConfig, env: Env, agent: Agent, evaluator: Evaluator) -> None:
+        self.started = time.monotonic()
+        self.config, self.env, self.agent, self.evaluator = config, env, agent, evaluator
+        self.folder = RunFolder(config.out)
+        self.trainer = trainer(env, agent)
+        self.init_key, self.train_key, self.evaluation_key = jax.random.split(
+            jax.random.key(config.seed), 3
+        )
+        # Tracing comes before any file is made, so that a refused setting leaves nothing behind.
+        self.init = jax.jit(self.trainer.init)
+        self.shapes = self.init.eval_shape(self.init_key)
+        self.iteration = self.reported = self.saved = 0
+        self.earlier_seconds = self.training_seconds = 0.0
+
+    @property
+    def env_steps(self) -> int:
+        return self.iteration * self.trainer.steps_per_iteration
+
+    def restore(self) -> bool:
+        checkpoint = self.folder.restore(self.shapes)
+        if checkpoint is None:
+            return False
+        self.state, notes = checkpoint
+        self.iteration = self.saved = int(self.state.iteration)
+        self.reported = notes["reported_iteration"]
+        self.earlier_seconds, self.training_seconds = notes["wall"], notes["training"]
+        return True
+
+    def train(self, display: progress.Display) -> None:
+        last = self._iterations(self.config.steps)
+        resumed = self.restore()
+        self.folder.rewind_metrics(self.env_steps)
+        if self.iteration >= last:
+            display.say(f"The run already has {self.env_steps:,} steps.")
+            return
+        self.folder.update_config(steps=self.config.steps)
+        display.say(f"Compiling, to train from step {self.env_steps:,} to {self.config.steps:,}.")
+        if not resumed:
+            self.state = self.init(self.init_key)
+        elif not self.env.restorable:
+            self._restart_episodes()
+        advance = (
+            jax.jit(self.trainer.advance, donate_argnums=1)
+            .lower(self.train_key, self.shapes, 0)
+            .compile()
+        )
+
+        stride, saved_at, shown = 1, time.monotonic(), False
+        with _deferred_interrupt() as interrupted:
+            while self.iteration < last:
+                reports = self.env_steps // self.config.report_every
+                due = min(self._iterations((reports + 1) * self.config.report_every), last)
+                began, before = time.monotonic(), self.iteration
+                self.state = advance(self.train_key, self.state, min(before + stride, due))
+                self.iteration = int(self.state.iteration)
+                seconds = time.monotonic() - began
+                self.training_seconds += seconds
+                pace = (self.iteration - before) / seconds
+                stride = int(np.clip(_SECONDS_PER_CALL * pace, 1, 4 * stride))
+
+                self._check_finite(jax.device_get(self.state.metric_sums))
+                display.move(self.env_steps)
+                if self.iteration == due or not shown:
+                    row = self._report() if self.iteration == due else {"env_steps": self.env_steps}
+                    speed = self.env_steps / self.training_seconds
+                    display.status(row, steps=self.config.steps, steps_per_second=speed)
+                    shown = True
+                stop = interrupted.is_set()
+                overdue = time.monotonic() - saved_at >= self.config.checkpoint_seconds
+                if stop or overdue or self.iteration == last:
+                    self._save()
+                    saved_at = time.monotonic()
+                if stop:
+                    display.say(f"Saved at step {self.env_steps:,}.")
+                    raise KeyboardInterrupt
+
+    def summary(self) -> dict[str, Any]:
+        evaluation = self.evaluator(jax.random.fold_in(self.evaluation_key, 0), self.state, final=True)
+        return {
+            "env_steps": self.env_steps,
+            "wall_seconds": round(self._wall_seconds(), 2),
+            "steps_per_second": round(self.env_steps / self.training_seconds, 1),
+            "episode_return": episodes.mean_return(self.state.episodes),
+            **evaluation,
+        }
+
+    def _iterations(self, env_steps: int) -> int:
+        return -(-env_steps // self.trainer.steps_per_iteration)
+
+    def _wall_seconds(self) -> float:
+        return self.earlier_seconds + time.monotonic() - self.started
+
+    def _restart_episodes(self) -> None:
+        key = jax.random.fold_in(self.init_key, self.iteration)
+        self.state = self.state._replace(
+            actor=rollout.start(key, self.env, self.agent.policy, self.state.params),
+            episodes=self.state.episodes._replace(running=episodes.init(self.env.num_envs).running),
+        )
+
+    def _report(self) -> dict[str, Any]:
+        sums = jax.device_get(self.state.metric_sums)
+        key = jax.random.fold_in(self.evaluation_key, self.iteration)
+        row = {
+            "env_steps": self.env_steps,
+            "episodes": int(self.state.episodes.finished),
+            "episode_return": episodes.mean_return(self.state.episodes),
+            **self.evaluator(key, self.state, final=False),
+            **{name: float(sums[name]) / (self.iteration - self.reported) for name in sums},
+        }
+        self.folder.append_metrics(row)
+        self.state = self.state._replace(metric_sums=jax.tree.map(np.zeros_like, sums))
+        self.reported = self.iteration
+        return row
+
+    def _save(self) -> None:
+        # The last update can spoil the parameters while its own loss was still finite.
+        learned = {"params": self.state.params, "agent_state": self.state.agent_state}
+        leaves = jax.tree.leaves_with_path(learned)
+        self._check_finite({jax.tree_util.keystr(path): leaf for path, leaf in leaves})
+        notes = {
+            "reported_iteration": self.reported,
+            "wall": self._wall_seconds(),
+            "training": self.training_seconds,
+        }
+        self.folder.save(self.env_steps, jax.device_put(self.state), notes)
+        self.saved = self.iteration
+
+    def _check_finite(self, arrays: dict[str, Any]) -> None:
+        names = [name for name, value in arrays.items() if not np.isfinite(value).all()]
+        if names:
+            kept = (
+                f"The checkpoint of step {self.saved * self.trainer.steps_per_iteration:,} is kept"
+                if self.saved
+                else "No checkpoint had been saved yet"
+            )
+            raise Diverged(
+                f"{', '.join(names[:4])} became NaN or infinite by step {self.env_steps:,}. {kept}"
+            )
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """Turns Ctrl-C into an event, since the state is the device's while a call is under way."""
+    interrupted = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield interrupted
+        return
+    previous = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, previous)

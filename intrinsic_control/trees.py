@@ -1,0 +1,21 @@
+"""Small operations on trees of arrays."""
+
+import jax
+import jax.numpy as jnp
+
+from intrinsic_control.types import Array, Tree
+
+
+def select(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
+    """Chooses between two trees; `condition` covers the leading axes of every leaf."""
+
+    def choose(x: Array, y: Array) -> Array:
+        mask = jnp.expand_dims(condition, range(jnp.ndim(condition), jnp.ndim(y)))
+        return jnp.where(mask, x, y)
+
+    return jax.tree.map(choose, if_true, if_false)
+
+
+def index(tree: Tree, where: Tree) -> Tree:
+    """`leaf[where]` for every leaf."""
+    return jax.tree.map(lambda leaf: leaf[where], tree)

@@ -1,0 +1,155 @@
+"""The contracts between environments, policies, bonuses, learners and the runner.
+
+Functions take the random key first, and return their new state first.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import numpy as np
+
+Array: TypeAlias = jax.Array
+ArrayLike: TypeAlias = Any
+"""A JAX or NumPy array, or nested sequences of numbers."""
+Scalar: TypeAlias = float | jax.Array
+"""A float hyperparameter; it may be traced, so that `vmap` sweeps it."""
+Tree: TypeAlias = Any
+Metrics: TypeAlias = dict[str, Array]
+"""Scalar diagnostics. An agent prefixes each name with its learner's, as in `sac/critic_loss`."""
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """One integer in [0, num_values)."""
+
+    num_values: int
+
+
+@dataclass(frozen=True)
+class Box:
+    """An array between two bounds, each a number or an array of that shape."""
+
+    shape: tuple[int, ...]
+    low: ArrayLike = -np.inf
+    high: ArrayLike = np.inf
+    dtype: Any = np.float32
+
+
+class TimeStep(NamedTuple):
+    """What an environment returns; every leaf is [B, ...]."""
+
+    obs: Tree
+    """Act on this. It is already the next episode's if this one ended."""
+    final_obs: Tree
+    """What the action produced. It equals `obs` unless the episode ended."""
+    reward: Array
+    terminated: Array
+    """The episode ended for good: do not bootstrap."""
+    truncated: Array
+    """The episode was cut short: bootstrap from `final_obs`, and cut the trace."""
+    info: dict[str, Array]
+
+    @property
+    def done(self) -> Array:
+        return self.terminated | self.truncated
+
+
+@dataclass(frozen=True, kw_only=True)
+class Env:
+    """A batch of environments that reset in the step in which they end."""
+
+    num_envs: int
+    observation_spec: Tree
+    action_spec: Tree
+    reset: Callable[[Array], tuple[Tree, TimeStep]]
+    """(key) -> (state, timestep)"""
+    step: Callable[[Array, Tree, Tree], tuple[Tree, TimeStep]]
+    """(key, state, action) -> (state, timestep)"""
+    close: Callable[[], None] = lambda: None
+    steps_per_action: int = 1
+    """How many environment steps one call of `step` counts for."""
+    restorable: bool = True
+    """Whether `state` holds everything; if not, episodes restart when a run resumes."""
+
+
+class Transition(NamedTuple):
+    """One step of experience. `next_obs` belongs to the same episode as `obs`."""
+
+    obs: Tree
+    action: Tree
+    reward: Array
+    next_obs: Tree
+    terminated: Array
+    truncated: Array
+
+    @property
+    def done(self) -> Array:
+        return self.terminated | self.truncated
+
+
+class Trajectory(NamedTuple):
+    """What an agent learns from: T steps of B environments."""
+
+    transitions: Transition
+    """[T, B, ...]"""
+    info: dict[str, Array]
+    """[T, B, ...]: the environment's `info` after each step."""
+    extras: Tree
+    """[T, B, ...]: what the policy noted while it acted."""
+    carry: Tree
+    """[B, ...]: the policy's carry after the last step."""
+    timestep: TimeStep
+    """[B, ...]: the timestep after the last step."""
+
+
+class Network(NamedTuple):
+    """A function with parameters, from any neural network library."""
+
+    init: Callable[..., Tree]
+    """(key, *inputs) -> params"""
+    apply: Callable[..., Any]
+    """(params, *inputs) -> outputs"""
+
+
+class Policy(NamedTuple):
+    """Chooses actions for a batch. It restarts its own carry where `timestep.done`."""
+
+    init: Callable[[Array, TimeStep], Tree]
+    """(key, timestep) -> params"""
+    initial_carry: Callable[[Array, Tree, TimeStep], Tree]
+    """(key, params, timestep) -> carry"""
+    act: Callable[[Array, Tree, Tree, TimeStep], tuple[Tree, Tree, Tree]]
+    """(key, params, carry, timestep) -> (carry, action, extras)"""
+
+
+class Bonus(NamedTuple):
+    """A reward that keeps state. Transitions are batched as [N, ...]."""
+
+    init: Callable[[Array, Transition], Tree]
+    """(key, transitions) -> state"""
+    score: Callable[[Tree, Transition], Array]
+    """(state, transitions) -> rewards. It changes nothing, so evaluation may call it."""
+    update: Callable[[Array, Tree, Transition], tuple[Tree, Metrics]]
+    """(key, state, transitions) -> (state, metrics)"""
+
+
+class Learner(NamedTuple):
+    """Improves a policy's parameters. Optimisers, critics and targets live in its state."""
+
+    init: Callable[[Array, Tree, Tree], Tree]
+    """(key, params, batch) -> state"""
+    update: Callable[[Array, Tree, Tree, Tree], tuple[Tree, Tree, Metrics]]
+    """(key, state, params, batch) -> (state, params, metrics)"""
+
+
+class Agent(NamedTuple):
+    """What the runner trains: it alternates `unroll_length` steps of `policy` with `learn`."""
+
+    policy: Policy
+    init: Callable[[Array, Tree, TimeStep], Tree]
+    """(key, params, timestep) -> state"""
+    learn: Callable[[Array, Tree, Tree, Trajectory], tuple[Tree, Tree, Metrics]]
+    """(key, state, params, trajectory) -> (state, params, metrics)"""
+    unroll_length: int

@@ -1,0 +1,18 @@
+import jax
+import pytest
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+
+def _vmapped(function):
+    def call(*args):
+        batch = jax.tree.map(lambda leaf: jax.numpy.stack([jax.numpy.asarray(leaf)] * 2), args)
+        return jax.tree.map(lambda leaf: leaf[1], jax.vmap(function)(*batch))
+
+    return call
+
+
+@pytest.fixture(params=["eager", "jit", "vmap"])
+def variant(request):
+    """Wraps a function of positional arrays in each way that users call it."""
+    return {"eager": lambda function: function, "jit": jax.jit, "vmap": _vmapped}[request.param]
