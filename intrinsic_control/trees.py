@@ -19,3 +19,8 @@ def select(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
 def index(tree: Tree, where: Tree) -> Tree:
     """`leaf[where]` for every leaf."""
     return jax.tree.map(lambda leaf: leaf[where], tree)
+
+
+def append(steps: Tree, step: Tree) -> Tree:
+    """Adds `step` after the last entry of the leading axis of `steps`."""
+    return jax.tree.map(lambda many, one: jnp.concatenate([many, one[None]]), steps, step)

@@ -113,7 +113,8 @@ class Network(NamedTuple):
     """(params, *inputs) -> outputs"""
 
 
-class Policy(NamedTuple):
+@dataclass(frozen=True)
+class Policy:
     """Chooses actions for a batch. It restarts its own carry where `timestep.done`."""
 
     init: Callable[[Array, TimeStep], Tree]

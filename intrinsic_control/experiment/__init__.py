@@ -1,10 +1,13 @@
 """Training, evaluation, run folders and the command line."""
 
-from intrinsic_control.experiment import rollout
+from intrinsic_control.experiment import goal_videos, rollout
+from intrinsic_control.experiment.animation import save_gif
+from intrinsic_control.experiment.competence import competence
 from intrinsic_control.experiment.config import Diverged, RunConfig, command_line
 from intrinsic_control.experiment.evaluation import Results, evaluate
 from intrinsic_control.experiment.run_folder import RunFolder
 from intrinsic_control.experiment.runner import Evaluator, Run, run
+from intrinsic_control.experiment.steering import Steering, measure_steering
 from intrinsic_control.experiment.training import Trainer, TrainState, trainer
 
 __all__ = [
@@ -14,11 +17,16 @@ __all__ = [
     "Run",
     "RunConfig",
     "RunFolder",
+    "Steering",
     "TrainState",
     "Trainer",
     "command_line",
+    "competence",
     "evaluate",
+    "goal_videos",
+    "measure_steering",
     "rollout",
     "run",
+    "save_gif",
     "trainer",
 ]

@@ -1,0 +1,69 @@
+"""Encoders whose one pass over a frame serves for acting, for the reward and for the gradient.
+
+An encoder is a `Network` over a batch of observations. It may return a plain array, or an
+`Encoding`. One that returns `activations` accepts them back as a third argument, also when
+several batches and their activations have been joined along the first axis.
+"""
+
+from typing import NamedTuple
+
+import jax
+
+from intrinsic_control import trees
+from intrinsic_control.types import Array, Network, TimeStep, Tree
+
+IDENTITY = Network(init=lambda key, obs: {}, apply=lambda params, obs: obs)
+
+
+class Encoding(NamedTuple):
+    embedding: Tree
+    """[N, ...]: what policies see."""
+    features: Tree
+    """[N, K]: what feature control tries to change."""
+    activations: Tree = None
+    """What the encoder needs in order to find its gradient without another forward pass."""
+
+
+def encode(encoder: Network, params: Tree, obs: Tree, activations: Tree = None) -> Encoding:
+    """Applies any encoder. Given `activations` must come from the same `params` and `obs`."""
+    output = encoder.apply(params, obs, *([] if activations is None else [activations]))
+    return output if isinstance(output, Encoding) else Encoding(output, output)
+
+
+def encode_timestep(
+    encoder: Network, params: Tree, timestep: TimeStep
+) -> tuple[TimeStep, Encoding]:
+    """`timestep` with embeddings for observations, and the encoding of its `obs`.
+
+    Only a truncated episode is bootstrapped, so only its `final_obs` costs a second pass.
+    """
+    encoding = encode(encoder, params, timestep.obs)
+
+    def embed_final() -> Tree:
+        final = encode(encoder, params, timestep.final_obs).embedding
+        return trees.select(timestep.truncated, final, encoding.embedding)
+
+    final = jax.lax.cond(timestep.truncated.any(), embed_final, lambda: encoding.embedding)
+    return timestep._replace(obs=encoding.embedding, final_obs=final), encoding
+
+
+def embed_steps(encoder: Network, params: Tree, obs: Tree, activations: Tree = None) -> Tree:
+    """The embeddings of [T, B, ...] observations, for a loss to differentiate."""
+    steps = jax.tree.leaves(obs)[0].shape[:2]
+    merged = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), (obs, activations))
+    embedding = encode(encoder, params, *merged).embedding
+    return jax.tree.map(lambda leaf: leaf.reshape(*steps, *leaf.shape[1:]), embedding)
+
+
+@jax.custom_jvp
+def reuse(known: Array, recomputed: Array) -> Array:
+    """The value of `known` with the derivative of `recomputed`, which must equal it.
+
+    Nothing needs the value of `recomputed` then, so the compiler drops the work behind it.
+    """
+    return known
+
+
+@reuse.defjvp
+def _reuse_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    return primals[0], tangents[1]

@@ -1,0 +1,109 @@
+"""The NumPy side of the envpool adapter: specs, and a reset within the step that ends."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from intrinsic_control.checks import UsageError
+from intrinsic_control.types import Box, Discrete, TimeStep, Tree
+
+
+class Pool:
+    """Wraps a synchronous envpool with the Gymnasium interface.
+
+    envpool's own XLA interface is not used: it corrupts float64 tasks, and has no TPU target.
+    """
+
+    def __init__(self, pool: Any) -> None:
+        self._pool, self._count = pool, len(pool)
+        self.is_atari = "Atari" in type(pool).__name__
+        self.observation_spec = _to_spec(pool.observation_space)
+        self.action_spec = _to_spec(pool.action_space)
+        info = {
+            name.removeprefix("info:"): self._shaped([n for n in spec.shape if n != -1], spec.dtype)
+            for name, spec in pool.spec.state_array_spec.items()
+            if name.startswith("info:") and "." not in name and name != "info:env_id"
+        }
+        reward, flag = self._shaped((), np.float32), self._shaped((), bool)
+        if self.is_atari:
+            info = {"raw_reward": reward, "game_over": flag, **info}
+            del info["reward"], info["terminated"]
+        obs = jax.tree.map(
+            lambda spec: self._shaped(getattr(spec, "shape", ()), getattr(spec, "dtype", np.int32)),
+            self.observation_spec,
+        )
+        self.timestep_shapes = TimeStep(obs, obs, reward, flag, flag, info)
+
+    def reset(self) -> TimeStep:
+        obs, info = self._open().reset()
+        never = np.zeros(self._count, bool)
+        return self._timestep(obs, obs, np.zeros(self._count), never, never, info)
+
+    def step(self, action: Tree) -> TimeStep:
+        pool, action = self._open(), jax.tree.map(np.asarray, action)
+        self.check_action(action)
+        final_obs, reward, terminated, truncated, info = pool.step(action)
+        obs, ended = final_obs, np.flatnonzero(terminated | truncated)
+        if len(ended):
+            # envpool spends the step after an end on the reset. Unlike `reset`, that step goes on
+            # with the same game when only a life was lost.
+            restarted = pool.step(jax.tree.map(lambda leaf: leaf[ended], action), ended)[0]
+            obs = jax.tree.map(np.copy, final_obs)
+            for leaf, rows in zip(jax.tree.leaves(obs), jax.tree.leaves(restarted), strict=True):
+                leaf[ended] = rows
+        return self._timestep(obs, final_obs, reward, terminated, truncated, info)
+
+    def check_action(self, action: Tree) -> None:
+        """Refuses a discrete action that a simulator would use as an index out of bounds."""
+        if isinstance(self.action_spec, Discrete) and not isinstance(action, dict):
+            action, size = np.asarray(action), self.action_spec.num_values
+            if not np.all((action >= 0) & (action < size) & (action % 1 == 0)):
+                raise UsageError(f"actions must be integers in [0, {size}), but are {action}")
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.close()
+            self._pool = None  # envpool stops its threads only when it is collected.
+
+    def _open(self) -> Any:
+        if self._pool is None:
+            raise UsageError("this environment has been closed")
+        return self._pool
+
+    def _shaped(self, shape: Any, dtype: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((self._count, *shape), jax.dtypes.canonicalize_dtype(dtype))
+
+    def _timestep(
+        self, obs: Tree, final_obs: Tree, reward: Any, terminated: Any, truncated: Any, info: Any
+    ) -> TimeStep:
+        if self.is_atari:
+            lost = info["terminated"] != 0
+            info = {**info, "raw_reward": info["reward"], "game_over": lost | truncated}
+            # envpool calls a game that is lost on its last allowed step truncated.
+            terminated, truncated = terminated | (truncated & lost), truncated & ~lost
+        info = {name: info[name] for name in self.timestep_shapes.info}
+        return jax.tree.map(
+            lambda like, leaf: np.asarray(leaf, like.dtype).reshape(like.shape),
+            self.timestep_shapes,
+            TimeStep(obs, final_obs, reward, terminated, truncated, info),
+        )
+
+
+def _to_spec(space: Any) -> Tree:
+    if hasattr(space, "spaces"):
+        return {name: _to_spec(part) for name, part in space.spaces.items()}
+    dtype = jax.dtypes.canonicalize_dtype(space.dtype)
+    if hasattr(space, "low"):
+        low, high = space.low, space.high
+        if np.issubdtype(dtype, np.floating):
+            # envpool writes "unbounded" as the smallest positive and the largest float.
+            limits = np.finfo(space.dtype)
+            low = np.where((low == limits.tiny) | (low == limits.min), -np.inf, low)
+            high = np.where(high == limits.max, np.inf, high)
+        return Box(space.shape, low.astype(dtype), high.astype(dtype), dtype)
+    if not hasattr(space, "start"):
+        return Box(space.shape, False, True, bool)
+    if space.start:
+        return Box((), int(space.start), int(space.start + space.n - 1), np.int32)
+    return Discrete(int(space.n))

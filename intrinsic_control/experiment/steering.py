@@ -1,0 +1,72 @@
+"""Measures how much control a worker has gained: whether its goals change what it does."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from intrinsic_control import checks
+from intrinsic_control.experiment import rollout
+from intrinsic_control.options.call_and_return import (
+    Hierarchy,
+    OptionStep,
+    option_step,
+    random_manager,
+)
+from intrinsic_control.types import Array, Env, Tree
+
+
+class Steering(NamedTuple):
+    commanded: Array
+    """[goals]: the mean reward per step for goal k while k is commanded; NaN if it never was."""
+    otherwise: Array
+    """[goals]: the same while another goal is commanded."""
+
+    @property
+    def ratio(self) -> Array:
+        """Σ commanded / Σ otherwise: about 1 for a worker that ignores its goal."""
+        seen = ~jnp.isnan(self.commanded + self.otherwise)
+        return jnp.sum(self.commanded, where=seen) / jnp.sum(self.otherwise, where=seen)
+
+
+def measure_steering(
+    key: Array,
+    env: Env,
+    policy: Hierarchy,
+    params: Tree,
+    *,
+    goal_rewards: Callable[[OptionStep], Array],
+    steps: int,
+) -> Steering:
+    """Plays `steps` steps in every environment, under goals that are drawn uniformly.
+
+    The manager is set aside, since one that commands whatever is about to change anyway would
+    make any worker look obedient.
+
+    Args:
+        goal_rewards: (step) -> [goals], what each goal would pay for one step of one environment.
+    """
+    checks.count(steps=steps)
+    start_key, steps_key = jax.random.split(key)
+
+    def payouts(before: rollout.Actor, after: rollout.Actor) -> Array:
+        step = option_step(before.carry, before.timestep, after.carry.features)
+        return jax.vmap(goal_rewards)(step)
+
+    shapes = jax.eval_shape(lambda: rollout.start(start_key, env, policy, params))
+    paid = jax.eval_shape(payouts, shapes, shapes)
+    checks.shape((env.num_envs, None), goal_rewards=paid)
+    num_goals = paid.shape[1]
+    policy = policy.with_manager(random_manager(num_goals))
+
+    def once(actor: rollout.Actor, key: Array) -> tuple[rollout.Actor, tuple[Array, Array]]:
+        next_actor = rollout.step(key, env, policy, params, actor)[0]
+        commanded = jax.nn.one_hot(actor.carry.goal, num_goals)
+        cases = jnp.stack([commanded, 1 - commanded]) * (actor.carry.elapsed > 0)[None, :, None]
+        return next_actor, ((cases * payouts(actor, next_actor)[None]).sum(1), cases.sum(1))
+
+    # A step is scored when the next action is chosen, hence one more.
+    first = rollout.start(start_key, env, policy, params)
+    totals, counts = jax.lax.scan(once, first, jax.random.split(steps_key, steps + 1))[1]
+    return Steering(*(totals.sum(0) / counts.sum(0)))

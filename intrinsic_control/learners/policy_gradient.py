@@ -1,0 +1,157 @@
+"""A2C and PPO, for recurrent or memoryless policies with discrete or continuous actions.
+
+Both update on an `actor_critic.Experience`, and minimise the mean over its steps of
+policy loss + value_weight · (V − R)² − entropy_weight · H.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from intrinsic_control import checks, returns, trees
+from intrinsic_control.actor_critic import Experience
+from intrinsic_control.types import Array, Learner, Metrics, Scalar, Tree
+
+
+def a2c(
+    optimizer: optax.GradientTransformation,
+    *,
+    discount: Scalar = 0.99,
+    gae_lambda: Scalar = 1.0,
+    value_weight: Scalar = 0.25,
+    entropy_weight: Scalar = 0.01,
+    standardize_advantages: bool = False,
+) -> Learner:
+    """Advantage actor-critic, the synchronous form of A3C: one step on −A · log π per batch."""
+    objective = _Objective(
+        lambda log_ratio, advantages: log_ratio * advantages,
+        discount,
+        gae_lambda,
+        value_weight,
+        entropy_weight,
+        standardize_advantages,
+    ).checked()
+
+    def update(
+        key: Array, state: Tree, params: Tree, batch: Experience
+    ) -> tuple[Tree, Tree, Metrics]:
+        return objective.descend(optimizer, state, params, batch, objective.advantages(batch))
+
+    return Learner(lambda key, params, batch: optimizer.init(params), update)
+
+
+def ppo(
+    optimizer: optax.GradientTransformation,
+    *,
+    discount: Scalar = 0.99,
+    gae_lambda: Scalar = 0.95,
+    value_weight: Scalar = 0.25,
+    entropy_weight: Scalar = 0.01,
+    standardize_advantages: bool = True,
+    clip: Scalar = 0.2,
+    epochs: int = 4,
+    minibatches: int = 4,
+) -> Learner:
+    """Proximal policy optimisation with the clipped objective.
+
+    A minibatch holds whole sequences of some environments, so `minibatches` must divide their
+    number.
+    """
+    checks.positive(clip=clip)
+    checks.count(epochs=epochs, minibatches=minibatches)
+
+    def surrogate(log_ratio: Array, advantages: Array) -> Array:
+        ratio = jnp.exp(log_ratio)
+        return jnp.minimum(ratio * advantages, jnp.clip(ratio, 1 - clip, 1 + clip) * advantages)
+
+    objective = _Objective(
+        surrogate, discount, gae_lambda, value_weight, entropy_weight, standardize_advantages
+    ).checked()
+
+    def update(
+        key: Array, state: Tree, params: Tree, batch: Experience
+    ) -> tuple[Tree, Tree, Metrics]:
+        num_envs = batch.reward.shape[1]
+        if num_envs % minibatches:
+            raise checks.UsageError(
+                f"minibatches ({minibatches}) must divide the number of environments ({num_envs})"
+            )
+        # The activations go stale with the first step.
+        steps = batch._replace(activations=None), objective.advantages(batch)
+
+        def once(learned: tuple[Tree, Tree], envs: Array) -> tuple[tuple[Tree, Tree], Metrics]:
+            minibatch = trees.index(steps, (slice(None), envs))
+            state, params, metrics = objective.descend(optimizer, *learned, *minibatch)
+            return (state, params), metrics
+
+        in_order = jnp.tile(jnp.arange(num_envs), (epochs, 1))
+        shuffled = jax.random.permutation(key, in_order, axis=1, independent=True)
+        (state, params), metrics = jax.lax.scan(
+            once, (state, params), shuffled.reshape(epochs * minibatches, -1)
+        )
+        return state, params, jax.tree.map(jnp.mean, metrics)
+
+    return Learner(lambda key, params, batch: optimizer.init(params), update)
+
+
+class _Objective(NamedTuple):
+    surrogate: Callable[[Array, Array], Array]
+    """(log π − log π_old, advantages) -> what the policy maximises"""
+    discount: Scalar
+    gae_lambda: Scalar
+    value_weight: Scalar
+    entropy_weight: Scalar
+    standardize_advantages: bool
+
+    def checked(self) -> "_Objective":
+        checks.in_range(0, 1, discount=self.discount, gae_lambda=self.gae_lambda)
+        checks.in_range(value_weight=self.value_weight, entropy_weight=self.entropy_weight)
+        return self
+
+    def advantages(self, batch: Experience) -> Array:
+        def of_one_env(discount: Array, *stream: Array) -> Array:
+            return returns.gae(*stream, discount=discount, gae_lambda=self.gae_lambda)
+
+        # A step that did not happen has no error, and passes none back.
+        return jax.vmap(of_one_env, in_axes=1, out_axes=1)(
+            self.discount * batch.discount,
+            jnp.where(batch.mask, batch.reward, batch.choices.value),
+            batch.choices.value,
+            batch.next_value,
+            batch.terminated | ~batch.mask,
+            batch.truncated,
+        )
+
+    def loss(self, params: Tree, batch: Experience, advantages: Array) -> tuple[Array, Metrics]:
+        choices = batch.choices
+        distribution, value = batch.predict(params, batch.obs, choices, batch.activations)
+        checks.same_shape(value=value, reward=batch.reward)
+        targets = choices.value + advantages
+        if self.standardize_advantages:
+            advantages = returns.standardize(advantages, batch.mask)
+        log_ratio = distribution.log_prob(choices.sample) - choices.log_prob
+        log_ratio = jnp.where(batch.mask, log_ratio, 0.0)
+        terms = {
+            "policy_loss": -self.surrogate(log_ratio, advantages),
+            "value_loss": jnp.square(value - targets),
+            "entropy": distribution.entropy(),
+            "kl": jnp.expm1(log_ratio) - log_ratio,
+        }
+        means = {name: returns.masked_mean(term, batch.mask) for name, term in terms.items()}
+        loss = means["policy_loss"] + self.value_weight * means["value_loss"]
+        return loss - self.entropy_weight * means["entropy"], means
+
+    def descend(
+        self,
+        optimizer: optax.GradientTransformation,
+        state: Tree,
+        params: Tree,
+        batch: Experience,
+        advantages: Array,
+    ) -> tuple[Tree, Tree, Metrics]:
+        gradients, metrics = jax.grad(self.loss, has_aux=True)(params, batch, advantages)
+        updates, state = optimizer.update(gradients, state, params)
+        return state, optax.apply_updates(params, updates), metrics

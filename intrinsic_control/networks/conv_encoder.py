@@ -1,0 +1,80 @@
+"""The convolutional encoder of the feature-control paper."""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+
+from intrinsic_control import checks, encoding
+from intrinsic_control.networks import convolution, dense
+from intrinsic_control.types import Array, ArrayLike, Network, Tree
+
+
+def conv_encoder(
+    channels: Sequence[int] = (16, 32),
+    *,
+    strides: Sequence[int] = (4, 2),
+    width: int = 256,
+    as_matmuls: bool | None = None,
+) -> Network:
+    """Convolutions, then a dense layer, each with a ReLU: [N, H, W, C] -> `Encoding`.
+
+    Each kernel is twice its stride. Integer frames are divided by 255; float frames are taken
+    as they are. The features are the spatial means of the last convolution's maps.
+
+    Args:
+        as_matmuls: whether to compute the convolutions as matrix products; by default, on a CPU.
+            The parameters and the results are the same either way.
+    """
+    if not 0 < len(channels) == len(strides):
+        raise checks.UsageError(f"give one stride for each of channels {channels}, not {strides}")
+    checks.count(width=width)
+    for size, stride in zip(channels, strides, strict=True):
+        checks.count(channels=size, strides=stride)
+
+    def init(key: Array, frames: ArrayLike) -> Tree:
+        *sides, depth = _as_frames(frames).shape[1:]
+        dense_key, *keys = jax.random.split(key, len(channels) + 1)
+        glorot = jax.nn.initializers.glorot_uniform()
+        layers = []
+        for layer_key, size, stride in zip(keys, channels, strides, strict=True):
+            kernel = glorot(layer_key, (2 * stride, 2 * stride, depth, size), jnp.float32)
+            layers.append({"kernel": kernel, "bias": jnp.zeros(size, jnp.float32)})
+            sides, depth = [-(-side // stride) for side in sides], size
+        return {
+            "convolutions": layers,
+            "dense": dense.init(dense_key, math.prod(sides) * depth, width),
+        }
+
+    def apply(params: Tree, frames: ArrayLike, known: Tree = None) -> encoding.Encoding:
+        frames, (first, *others) = _as_frames(frames), params["convolutions"]
+        checks.shape((None, None, None, first["kernel"].shape[2]), frames=frames)
+        if jnp.issubdtype(frames.dtype, jnp.integer):
+            # The kernel is much smaller than the frames.
+            first = {**first, "kernel": first["kernel"] / 255}
+        use_matmuls = jax.default_backend() == "cpu" if as_matmuls is None else as_matmuls
+        convolve = convolution.as_matmuls if use_matmuls else convolution.native
+
+        def activate(name: str, x: Array) -> Array:
+            return jax.nn.relu(encoding.reuse(known[name], x) if known else x)
+
+        maps, earlier = convolve([first, *others], frames, known and known["earlier"])
+        maps = activate("maps", maps)
+        embedding = activate("embedding", dense.apply(params["dense"], jax.lax.collapse(maps, 1)))
+        activations = {"earlier": earlier, "maps": maps, "embedding": embedding}
+        return encoding.Encoding(embedding, maps.mean((2, 3)), activations)
+
+    return Network(init, apply)
+
+
+def feature_maps(encoder: Network, params: Tree, frames: ArrayLike) -> Array:
+    """The maps whose means are the features of a `conv_encoder`, [N, features, H', W']."""
+    return encoder.apply(params, frames).activations["maps"]
+
+
+def _as_frames(frames: ArrayLike) -> Array:
+    if len(getattr(frames, "shape", ())) != 4:
+        shapes = jax.tree.map(jnp.shape, frames)
+        raise checks.UsageError(f"conv_encoder needs frames of shape [N, H, W, C], not {shapes}")
+    return jnp.asarray(frames)

@@ -1,0 +1,106 @@
+"""Stacks of SAME-padded convolutions whose kernels are twice their strides, in two equal forms.
+
+Both take layers as {"kernel": [2s, 2s, in, out], "bias": [out]} and frames as [N, H, W, C], and
+put a ReLU between layers. They return the last layer's maps before any ReLU, as [N, out, H', W'],
+and the earlier layers' maps, which they accept back as `known` (see `encoding.reuse`).
+"""
+
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
+
+from intrinsic_control import encoding
+from intrinsic_control.types import Array
+
+Layer = dict[str, Array]
+Maps = list[Array]
+_GROUP = 32  # Frames at a time: enough to fill vector registers, few enough to stay in cache.
+_CORNERS = [(0, 0), (0, 1), (1, 0), (1, 1)]
+
+
+def native(layers: Sequence[Layer], frames: Array, known: Maps | None) -> tuple[Array, Maps]:
+    """With XLA's own convolution, which suits accelerators."""
+
+    def convolve(layer: Layer, x: Array) -> Array:
+        kernel = layer["kernel"]
+        y = jax.lax.conv_general_dilated(
+            x.astype(kernel.dtype),
+            kernel,
+            window_strides=(len(kernel) // 2,) * 2,
+            padding="SAME",
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        )
+        return y + layer["bias"][None, None, None]
+
+    last, earlier = _stack(convolve, layers, frames, known)
+    return last.transpose(0, 3, 1, 2), earlier
+
+
+def as_matmuls(layers: Sequence[Layer], frames: Array, known: Maps | None) -> tuple[Array, Maps]:
+    """With one matrix product per layer, as XLA's convolution gradients are slow on a CPU."""
+    count = len(frames)
+    divisors = (size for size in range(_GROUP, count) if count % size == 0)
+    group = known[0].shape[-1] if known else next(divisors, count)
+
+    def of_group(inputs: tuple[Array, Maps | None]) -> tuple[Array, Maps]:
+        frames, known = inputs
+        # With the batch axis last, every reshuffle below moves whole vectors. The barriers keep
+        # XLA from fusing reshuffles into one loop over single elements.
+        x = jax.lax.optimization_barrier(frames.reshape(group, -1).T)
+        x = x.reshape(*frames.shape[1:], group).transpose(2, 0, 1, 3)
+        last, earlier = _stack(_convolve_by_blocks, layers, x, known)
+        return jax.lax.optimization_barrier(last).transpose(3, 0, 1, 2), earlier
+
+    # Reshuffling again for the gradient is cheaper than storing the reshuffled inputs.
+    keep = None if known else jax.checkpoint_policies.save_only_these_names("maps")
+    last, earlier = jax.lax.map(
+        jax.checkpoint(of_group, policy=keep, prevent_cse=False),
+        (frames.reshape(-1, group, *frames.shape[1:]), known),
+    )
+    return jax.lax.collapse(last, 0, 2), earlier
+
+
+def _stack(
+    convolve: Callable[[Layer, Array], Array], layers: Sequence[Layer], x: Array, known: Maps | None
+) -> tuple[Array, Maps]:
+    earlier: Maps = []
+    for depth, layer in enumerate(layers[:-1]):
+        y = convolve(layer, x)
+        earlier.append(encoding.reuse(known[depth], y) if known else checkpoint_name(y, "maps"))
+        x = jax.nn.relu(earlier[-1])
+    return convolve(layers[-1], x), earlier
+
+
+def _convolve_by_blocks(layer: Layer, x: Array) -> Array:
+    """[in, H, W, N] -> [out, H', W', N]. A window is 2 x 2 blocks of stride x stride pixels."""
+    kernel = layer["kernel"]
+    stride, (channels, height, width, count) = len(kernel) // 2, x.shape
+    rows, columns = -(-height // stride) + 1, -(-width // stride) + 1
+    spare = rows * stride - height, columns * stride - width
+    x = jnp.pad(x, [(0, 0), *((size // 2, size - size // 2) for size in spare), (0, 0)])
+    blocks = jax.lax.optimization_barrier(x).reshape(channels, rows, stride, columns, stride, count)
+    blocks = blocks.transpose(0, 2, 4, 1, 3, 5).reshape(channels * stride**2, -1)
+    corners = kernel.reshape(2, stride, 2, stride, channels, -1).transpose(0, 2, 5, 4, 1, 3)
+    products = corners.reshape(-1, len(blocks)) @ blocks.astype(kernel.dtype)
+    summed = _sum_corners(products.reshape(4, -1, rows, columns, count))
+    return summed + layer["bias"][:, None, None, None]
+
+
+@jax.custom_vjp
+def _sum_corners(products: Array) -> Array:
+    """Adds each window's four blocks: [4, out, rows, columns, N] loses a row and a column."""
+    rows, columns = products.shape[2] - 1, products.shape[3] - 1
+    parts = [products[k, :, i : i + rows, j : j + columns] for k, (i, j) in enumerate(_CORNERS)]
+    return sum(parts[1:], parts[0])
+
+
+def _spread_corners(_: None, gradient: Array) -> tuple[Array]:
+    # Automatic differentiation would add up four arrays of the full size, mostly zeros.
+    pads = [[(0, 0), (i, 1 - i), (j, 1 - j), (0, 0)] for i, j in _CORNERS]
+    gradient = jax.lax.optimization_barrier(gradient)
+    return (jnp.stack([jnp.pad(gradient, pad) for pad in pads]),)
+
+
+_sum_corners.defvjp(lambda products: (_sum_corners(products), None), _spread_corners)

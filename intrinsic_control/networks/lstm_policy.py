@@ -1,0 +1,140 @@
+"""The recurrent actor-critic that serves as worker, manager or flat agent."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from intrinsic_control import checks, trees
+from intrinsic_control.actor_critic import ActorCritic, Choice
+from intrinsic_control.distributions import Categorical, Distribution, Gaussian
+from intrinsic_control.networks import dense, lstm
+from intrinsic_control.types import Array, Box, Discrete, TimeStep, Tree
+
+
+class _Carry(NamedTuple):
+    memory: lstm.Memory
+    action: Array
+    """The last one, as a vector."""
+    started: Array
+
+
+class _Context(NamedTuple):
+    memory: lstm.Memory
+    previous: Array
+    """The last action and its reward; zeros at the start of an episode."""
+
+
+def lstm_policy(
+    action_spec: Discrete | Box | int, *, num_goals: int | None = None, width: int = 256
+) -> ActorCritic:
+    """An LSTM over the observation, the last action and its reward; linear policy and value.
+
+    Args:
+        action_spec: `Discrete` (or a number of actions) for a softmax, or a float `Box` for a
+            Gaussian with a learned deviation, whose draws are clipped to the bounds.
+        num_goals: for a worker with discrete goals, their number; `obs["goal"]` becomes one-hot.
+            All other leaves of the observation are flattened and joined.
+    """
+    spec = _checked(action_spec)
+    checks.count(width=width, num_goals=1 if num_goals is None else num_goals)
+    size = spec.num_values if isinstance(spec, Discrete) else math.prod(spec.shape)
+
+    def inputs(obs: Tree, previous: Array) -> Array:
+        leaves = jax.tree.leaves((_with_one_hot_goal(obs, num_goals), previous))
+        flat = [jnp.reshape(leaf, (*previous.shape[:-1], -1)) for leaf in leaves]
+        return jnp.concatenate(flat, axis=-1, dtype=jnp.float32)
+
+    def predict(params: Tree, hidden: Array) -> tuple[Distribution, Array]:
+        output = dense.apply(params["policy"], hidden)
+        value = dense.apply(params["value"], hidden)[..., 0]
+        if isinstance(spec, Discrete):
+            return Categorical(output), value
+        return Gaussian(output, jnp.broadcast_to(params["log_std"], output.shape)), value
+
+    def init(key: Array, timestep: TimeStep) -> Tree:
+        keys = jax.random.split(key, 3)
+        x = inputs(timestep.obs, jnp.zeros((len(timestep.reward), size + 1)))
+        return {
+            "lstm": lstm.init(keys[0], x.shape[-1], width),
+            "policy": dense.init(keys[1], width, size, norm=0.01),
+            "value": dense.init(keys[2], width, 1),
+            **({"log_std": jnp.zeros(size, jnp.float32)} if isinstance(spec, Box) else {}),
+        }
+
+    def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> _Carry:
+        count = len(timestep.reward)
+        action = jnp.zeros((count, size), jnp.float32)
+        return _Carry(lstm.blank(count, width), action, jnp.zeros(count, bool))
+
+    def act(
+        key: Array, params: Tree, carry: _Carry, timestep: TimeStep
+    ) -> tuple[_Carry, Array, Choice]:
+        first = timestep.done | ~carry.started
+        last = jnp.concatenate([carry.action, timestep.reward[:, None]], axis=1, dtype=jnp.float32)
+        context = _Context(carry.memory, last)
+        context = trees.select(first, jax.tree.map(jnp.zeros_like, context), context)
+        x = inputs(timestep.obs, context.previous)
+        memory, _ = lstm.step(params["lstm"], context.memory, x)
+        distribution, value = predict(params, memory.hidden)
+        sample = distribution.sample(key)
+
+        # An episode or a goal that has just ended leaves a second state to be valued.
+        final_x = inputs(timestep.final_obs, last)
+        apart = ~timestep.terminated & (first | (final_x != x).any(axis=1))
+
+        def value_final() -> Array:
+            hidden = lstm.step(params["lstm"], carry.memory, final_x)[0].hidden
+            return jnp.where(apart, predict(params, hidden)[1], value)
+
+        choice = Choice(
+            sample=sample,
+            log_prob=distribution.log_prob(sample),
+            value=value,
+            context=context,
+            first=first,
+            reward=last[:, -1],
+            terminated=timestep.terminated,
+            final_value=jax.lax.cond(apart.any(), value_final, lambda: value),
+        )
+        action, vector = _to_action(spec, sample)
+        return _Carry(memory, vector, jnp.ones_like(first)), action, choice
+
+    def replay(params: Tree, obs: Tree, choices: Choice) -> tuple[Distribution, Array]:
+        memory, xs = trees.index(choices.context.memory, 0), inputs(obs, choices.context.previous)
+        return predict(params, lstm.unroll(params["lstm"], memory, xs, choices.first))
+
+    return ActorCritic(init, initial_carry, act, replay)
+
+
+def _checked(spec: Discrete | Box | int) -> Discrete | Box:
+    if isinstance(spec, int | np.integer):
+        spec = Discrete(int(spec))
+    if isinstance(spec, Discrete):
+        checks.count(action_spec=spec.num_values)
+    elif not (isinstance(spec, Box) and jnp.issubdtype(spec.dtype, jnp.floating)):
+        raise checks.UsageError(f"action_spec must be Discrete or a Box of floats, but is {spec}")
+    return spec
+
+
+def _with_one_hot_goal(obs: Tree, num_goals: int | None) -> Tree:
+    goal = obs.get("goal") if isinstance(obs, dict) else None
+    discrete = hasattr(goal, "dtype") and jnp.issubdtype(jnp.result_type(goal), jnp.integer)
+    if discrete != (num_goals is not None):
+        raise checks.UsageError(
+            "give lstm_policy num_goals if, and only if, it is a worker with discrete goals"
+        )
+    return obs if num_goals is None else {**obs, "goal": jax.nn.one_hot(goal, num_goals)}
+
+
+def _to_action(spec: Discrete | Box, sample: Array) -> tuple[Array, Array]:
+    """The action for the environment, and the same as a vector."""
+    if isinstance(spec, Discrete):
+        return sample, jax.nn.one_hot(sample, spec.num_values, dtype=jnp.float32)
+    low, high = (
+        np.broadcast_to(bound, spec.shape).reshape(1, -1) for bound in (spec.low, spec.high)
+    )
+    vector = jnp.clip(sample, low, high).astype(jnp.float32)
+    return vector.reshape(-1, *spec.shape), vector

@@ -1,0 +1,240 @@
+"""A manager picks a goal, and a worker follows it until the option ends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from intrinsic_control import checks, encoding, trees
+from intrinsic_control.types import Array, Network, Policy, Scalar, TimeStep, Tree
+
+
+class OptionStep(NamedTuple):
+    """One step of one environment under a goal: what rewards and terminations look at."""
+
+    obs: Tree
+    next_obs: Tree
+    features: Tree
+    next_features: Tree
+    """Where `done`, these are `features` again, as the episode's last frame is not encoded."""
+    goal: Tree
+    reward: Array
+    """The environment's."""
+    done: Array
+    """Whether this step ended the episode."""
+    elapsed: Array
+    """The option's steps so far, this one included."""
+
+
+class OptionCarry(NamedTuple):
+    """Every leaf is [B, ...]."""
+
+    manager: Tree
+    worker: Tree
+    goal: Tree
+    elapsed: Array
+    """0 before the first decision."""
+    option_return: Array
+    obs: Tree
+    features: Tree
+
+
+class OptionExtras(NamedTuple):
+    """What a hierarchy notes at each step."""
+
+    goal: Tree
+    """The goal that this step's action follows."""
+    decided: Array
+    """Whether the manager chose that goal at this step."""
+    length: Array
+    """Where `decided`, the steps of the option that has just ended; 0 if there was none."""
+    option_return: Array
+    """Where `decided`, the return of that option."""
+    manager: Tree
+    """The manager's extras, which mean something only where `decided`."""
+    worker: Tree
+    activations: Tree
+    """The encoder's."""
+
+
+@dataclass(frozen=True)
+class Hierarchy(Policy):
+    """A policy that also names its parts, for learners."""
+
+    encoder: Network
+    manager: Policy
+    worker: Policy
+    discount: Scalar
+    with_manager: Callable[[Policy], "Hierarchy"]
+    """The same hierarchy under another manager."""
+
+
+def after(horizon: int) -> Callable[[Array, OptionStep], Array]:
+    """Ends every option after `horizon` steps."""
+    checks.count(horizon=horizon)
+    return lambda key, step: step.elapsed >= horizon
+
+
+def random_manager(num_goals: int) -> Policy:
+    """Draws goals uniformly, and has nothing to learn."""
+    checks.count(num_goals=num_goals)
+
+    def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> tuple[Tree, Array, Tree]:
+        return carry, jax.random.randint(key, timestep.reward.shape, 0, num_goals, jnp.int32), ()
+
+    return Policy(lambda key, timestep: {}, lambda key, params, timestep: (), act)
+
+
+def call_and_return(
+    *,
+    manager: Policy,
+    worker: Policy,
+    terminate: Callable[[Array, OptionStep], Array],
+    worker_reward: Callable[[OptionStep], Array] = lambda step: step.reward,
+    encoder: Network = encoding.IDENTITY,
+    target_encoder: bool = False,
+    discount: Scalar = 1.0,
+) -> Hierarchy:
+    """Joins two policies into one, with a clock for each environment.
+
+    An option ends when `terminate` says so or the episode ends. Only there does the manager act,
+    and only there do its goal and its carry change. The parameters are a dict of "encoder",
+    "manager", "worker" and perhaps "target".
+
+    Args:
+        manager: its action is a goal. It sees the embedding, and as its reward the return of the
+            option that has just ended.
+        worker: sees {"obs": embedding, "goal": goal}, with the old goal in `final_obs`. Its carry
+            lasts across goals.
+        terminate: (key, step) -> whether the option ends with this step, for one environment.
+        worker_reward: (step) -> the reward that the worker sees, for one environment.
+        encoder: shared by both levels; see `encoding`.
+        target_encoder: take the features from "target", a copy of the encoder's parameters.
+        discount: per step, within an option's return.
+    """
+    checks.in_range(0, 1, discount=discount)
+
+    def perceive(params: Tree, timestep: TimeStep) -> tuple[TimeStep, encoding.Encoding]:
+        seen, encoded = encoding.encode_timestep(encoder, params["encoder"], timestep)
+        if target_encoder:
+            features = encoding.encode(encoder, params["target"], timestep.obs).features
+            encoded = encoded._replace(features=features)
+        return seen, encoded
+
+    def no_decision(key: Array, params: Tree, carry: Tree, seen: TimeStep) -> Tree:
+        return jax.tree.map(jnp.zeros_like, jax.eval_shape(manager.act, key, params, carry, seen))
+
+    def start_manager(key: Array, params: Tree, seen: TimeStep) -> tuple[Tree, Tree]:
+        carry = manager.initial_carry(key, params, seen)
+        return carry, no_decision(key, params, carry, seen)[1]
+
+    def init(key: Array, timestep: TimeStep) -> Tree:
+        encoder_key, manager_key, worker_key = jax.random.split(key, 3)
+        params = {"encoder": encoder.init(encoder_key, timestep.obs)}
+        if target_encoder:
+            params["target"] = jax.tree.map(jnp.copy, params["encoder"])
+        seen, _ = perceive(params, timestep)
+        params["manager"] = manager.init(manager_key, seen)
+        _, goal = start_manager(manager_key, params["manager"], seen)
+        return {**params, "worker": worker.init(worker_key, _with_goals(seen, goal, goal))}
+
+    def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> OptionCarry:
+        manager_key, worker_key = jax.random.split(key)
+        seen, encoded = perceive(params, timestep)
+        manager_carry, goal = start_manager(manager_key, params["manager"], seen)
+        return OptionCarry(
+            manager=manager_carry,
+            worker=worker.initial_carry(
+                worker_key, params["worker"], _with_goals(seen, goal, goal)
+            ),
+            goal=goal,
+            elapsed=jnp.zeros(timestep.reward.shape, jnp.int32),
+            option_return=jnp.zeros(timestep.reward.shape, jnp.float32),
+            # Copies, since a caller that donates its state may not hold one buffer twice.
+            obs=jax.tree.map(jnp.copy, timestep.obs),
+            features=jax.tree.map(jnp.copy, encoded.features),
+        )
+
+    def act(
+        key: Array, params: Tree, carry: OptionCarry, timestep: TimeStep
+    ) -> tuple[OptionCarry, Tree, OptionExtras]:
+        end_key, manager_key, worker_key = jax.random.split(key, 3)
+        seen, encoded = perceive(params, timestep)
+        running = carry.elapsed > 0
+        step = option_step(carry, timestep, encoded.features)
+        reward = jax.vmap(worker_reward)(step)
+        ends = jax.vmap(terminate)(jax.random.split(end_key, len(running)), step)
+        for name, result in {"worker_reward": reward, "terminate": ends}.items():
+            if jnp.shape(result) != running.shape:
+                shape = jnp.shape(result)[1:]
+                raise checks.UsageError(f"{name} must return one number, not shape {shape}")
+        decided = ends.astype(bool) | timestep.done | ~running
+        earned = jnp.where(running, discount ** (carry.elapsed - 1.0) * timestep.reward, 0.0)
+        option_return = (carry.option_return + earned).astype(jnp.float32)
+
+        asked = manager_key, params["manager"], carry.manager, seen._replace(reward=option_return)
+        manager_carry, goal, manager_extras = jax.lax.cond(
+            decided.any(), manager.act, no_decision, *asked
+        )
+        manager_carry, goal = trees.select(
+            decided, (manager_carry, goal), (carry.manager, carry.goal)
+        )
+
+        told = _with_goals(seen, goal, carry.goal)._replace(reward=jnp.where(running, reward, 0.0))
+        worker_carry, action, worker_extras = worker.act(
+            worker_key, params["worker"], carry.worker, told
+        )
+        extras = OptionExtras(
+            goal=goal,
+            decided=decided,
+            length=carry.elapsed,
+            option_return=option_return,
+            manager=manager_extras,
+            worker=worker_extras,
+            activations=encoded.activations,
+        )
+        next_carry = OptionCarry(
+            manager=manager_carry,
+            worker=worker_carry,
+            goal=goal,
+            elapsed=jnp.where(decided, 0, carry.elapsed) + 1,
+            option_return=jnp.where(decided, 0.0, option_return),
+            obs=timestep.obs,
+            features=encoded.features,
+        )
+        return next_carry, action, extras
+
+    def with_manager(manager: Policy) -> Hierarchy:
+        return call_and_return(
+            manager=manager,
+            worker=worker,
+            terminate=terminate,
+            worker_reward=worker_reward,
+            encoder=encoder,
+            target_encoder=target_encoder,
+            discount=discount,
+        )
+
+    return Hierarchy(init, initial_carry, act, encoder, manager, worker, discount, with_manager)
+
+
+def option_step(carry: OptionCarry, timestep: TimeStep, features: Tree) -> OptionStep:
+    """The batch of steps that led from `carry` to `timestep`, whose `obs` has `features`."""
+    return OptionStep(
+        obs=carry.obs,
+        next_obs=timestep.final_obs,
+        features=carry.features,
+        next_features=trees.select(timestep.done, carry.features, features),
+        goal=carry.goal,
+        reward=timestep.reward,
+        done=timestep.done,
+        elapsed=carry.elapsed,
+    )
+
+
+def _with_goals(seen: TimeStep, goal: Tree, old_goal: Tree) -> TimeStep:
+    return seen._replace(
+        obs={"obs": seen.obs, "goal": goal}, final_obs={"obs": seen.final_obs, "goal": old_goal}
+    )
