@@ -1,1 +1,30 @@
-""""""
+"""Subgoal generators, and goals in hindsight."""
+
+from intrinsic_control.subgoals.generators import Generator, Request, random, relational, scripted
+from intrinsic_control.subgoals.hindsight import episode_step, final_step, future_step, relabel
+from intrinsic_control.subgoals.relations import (
+    Relations,
+    attention,
+    attention_argmax,
+    attention_loss,
+    attention_target,
+    fit_relations,
+)
+
+__all__ = [
+    "Generator",
+    "Relations",
+    "Request",
+    "attention",
+    "attention_argmax",
+    "attention_loss",
+    "attention_target",
+    "episode_step",
+    "final_step",
+    "fit_relations",
+    "future_step",
+    "random",
+    "relabel",
+    "relational",
+    "scripted",
+]

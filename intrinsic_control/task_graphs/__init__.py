@@ -1,1 +1,59 @@
-""""""
+"""Task spaces, what to practise, and which task comes before which.
+
+Functions take one stream; `vmap` them over environments.
+"""
+
+from intrinsic_control.task_graphs.declared import TaskGraph, all_of, any_of
+from intrinsic_control.task_graphs.planners import (
+    Planner,
+    fixed_planner,
+    learned_planner,
+    planner_matrix,
+    planner_reward,
+)
+from intrinsic_control.task_graphs.plans import NO_TASK, Plan, backchain, sample_task
+from intrinsic_control.task_graphs.progress import (
+    Outcomes,
+    learning_progress,
+    no_outcomes,
+    record_outcome,
+    success_rates,
+)
+from intrinsic_control.task_graphs.selectors import (
+    Attempt,
+    Selector,
+    bandit_selector,
+    bandit_update,
+    proportional,
+    selector_reward,
+    uniform_selector,
+)
+from intrinsic_control.task_graphs.spaces import TaskSpace
+
+__all__ = [
+    "NO_TASK",
+    "Attempt",
+    "Outcomes",
+    "Plan",
+    "Planner",
+    "Selector",
+    "TaskGraph",
+    "TaskSpace",
+    "all_of",
+    "any_of",
+    "backchain",
+    "bandit_selector",
+    "bandit_update",
+    "fixed_planner",
+    "learned_planner",
+    "learning_progress",
+    "no_outcomes",
+    "planner_matrix",
+    "planner_reward",
+    "proportional",
+    "record_outcome",
+    "sample_task",
+    "selector_reward",
+    "success_rates",
+    "uniform_selector",
+]

@@ -1,0 +1,48 @@
+"""Follows each episode of a planning agent, to tell selector, planner and generator about it."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from intrinsic_control.options.chain import Chain
+from intrinsic_control.task_graphs import Attempt, TaskSpace
+from intrinsic_control.types import Array
+
+
+class Tracker(NamedTuple):
+    """One environment's episode so far."""
+
+    decisions: Array
+    surprised: Array
+    """[K]"""
+    turning_points: Array
+    """[K, D]: the state that each task's first surprise led to, or else its stage began in."""
+
+
+def init(space: TaskSpace) -> Tracker:
+    blank = jnp.zeros((len(space), space.observation_size))
+    return Tracker(jnp.int32(0), jnp.zeros(len(space), bool), blank)
+
+
+def observe(
+    tracker: Tracker, chain: Chain, observation: Array, next_observation: Array, surprise: Array
+) -> Tracker:
+    """Accounts for one decision; `surprise` is [K]."""
+    entered = (jnp.arange(len(surprise)) == chain.task) & (chain.elapsed == 0) & ~tracker.surprised
+    points = jnp.where(entered[:, None], observation[None], tracker.turning_points)
+    first_surprise = (surprise > 0) & ~tracker.surprised
+    points = jnp.where(first_surprise[:, None], next_observation[None], points)
+    return Tracker(tracker.decisions + 1, tracker.surprised | first_surprise, points)
+
+
+def conclude(
+    tracker: Tracker, chain: Chain, success: Array, *, decision_limit: float
+) -> tuple[Attempt, Array]:
+    """The finished episode as an attempt, and which of its turning points [K] are positives.
+
+    These are the paper's: a surprise, or a switch to a task that then succeeded.
+    """
+    duration = jnp.minimum(tracker.decisions / decision_limit, 1.0)
+    solved = chain.plan.tasks_until(chain.stage - 1 + (success & ~chain.failed))
+    positive = tracker.surprised | (solved & ~chain.plan.tasks_until(0))
+    return Attempt(chain.plan, success, duration, tracker.surprised), positive

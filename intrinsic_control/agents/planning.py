@@ -1,0 +1,240 @@
+"""An agent that sets itself tasks, plans their order, and learns where each should end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from intrinsic_control import checks, replay, subgoals, task_graphs, trees
+from intrinsic_control.agents import attempts
+from intrinsic_control.agents.goal_practice import Experience
+from intrinsic_control.envs.batching import zeros
+from intrinsic_control.envs.task_env import TaskAction, TaskEnv
+from intrinsic_control.learners.soft_actor_critic import OffPolicy
+from intrinsic_control.options import chain
+from intrinsic_control.types import (
+    Agent,
+    Array,
+    Bonus,
+    Metrics,
+    Policy,
+    TimeStep,
+    Trajectory,
+    Transition,
+    Tree,
+)
+
+
+class PlanningState(NamedTuple):
+    worker: Tree
+    surprise: Tree
+    buffer: replay.Buffer
+    trackers: attempts.Tracker
+    practice: Array
+    """[K]: the decisions spent so far in episodes about each task."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskPlanning:
+    """The parts of a planning agent. `agent` wires them for training, and `solver` for tests."""
+
+    space: task_graphs.TaskSpace
+    selector: task_graphs.Selector
+    planner: task_graphs.Planner
+    generator: subgoals.Generator
+    terminate: chain.ChainTermination
+    surprise: Bonus | None
+    """It scores [N, K]. Without it, only successes teach."""
+    worker: OffPolicy
+    sample: Callable[[Array, replay.Buffer, int], Transition]
+    """Draws the worker's batches from stored `Experience`."""
+
+    def solver(self, tasks: Array) -> Policy:
+        """Pursues `tasks[b]` in environment b, with the best plan known."""
+
+        def choose_plans(key: Array, planning: Tree) -> task_graphs.Plan:
+            keys = jax.random.split(key, len(tasks))
+            return jax.vmap(self.planner.plan, (0, None, 0))(keys, planning["planner"], tasks)
+
+        return self._policy(choose_plans)
+
+    def agent(
+        self,
+        env: TaskEnv,
+        *,
+        unroll_length: int = 8,
+        updates: int = 32,
+        surprise_updates: int = 4,
+        batch_size: int = 128,
+        capacity: int = 250_000,
+    ) -> Agent:
+        """After every `unroll_length` decisions in each environment, the worker takes `updates`
+        steps and the forward model `surprise_updates`. `capacity` counts decisions."""
+        checks.count(
+            unroll_length=unroll_length,
+            updates=updates,
+            surprise_updates=surprise_updates,
+            batch_size=batch_size,
+        )
+        if not isinstance(env, TaskEnv):
+            raise checks.UsageError("env offers no tasks; a planning agent needs a TaskEnv")
+
+        def choose_plan(key: Array, planning: Tree) -> task_graphs.Plan:
+            task_key, plan_key = jax.random.split(key)
+            chances = self.selector.probabilities(planning["selector"])
+            task = task_graphs.sample_task(task_key, chances)
+            return self.planner.explore(plan_key, planning["planner"], task)
+
+        def choose_plans(key: Array, planning: Tree) -> task_graphs.Plan:
+            return jax.vmap(choose_plan, (0, None))(jax.random.split(key, env.num_envs), planning)
+
+        def init(key: Array, params: Tree, timestep: TimeStep) -> PlanningState:
+            worker_key, surprise_key = jax.random.split(key)
+            observation = timestep.obs["observation"]
+            control, task = zeros(env.action_spec, env.num_envs)
+            transition = Transition(
+                observation, control, timestep.reward, observation, timestep.done, timestep.done
+            )
+            example = Experience(transition, task, timestep.obs["goals"][:, 0])
+            batch = self.sample(key, replay.add(replay.init(example, capacity=1), example, task), 1)
+            return PlanningState(
+                worker=self.worker.learner.init(worker_key, params["worker"], batch),
+                surprise=self.surprise.init(surprise_key, transition) if self.surprise else (),
+                buffer=replay.init(example, capacity=capacity),
+                trackers=jax.vmap(lambda _: attempts.init(self.space))(task),
+                practice=jnp.zeros(len(self.space), jnp.int32),
+            )
+
+        def learn(
+            key: Array, state: PlanningState, params: Tree, trajectory: Trajectory
+        ) -> tuple[PlanningState, Tree, Metrics]:
+            steps, following = trajectory.transitions, trajectory.extras
+            transitions = steps._replace(
+                obs=steps.obs["observation"],
+                action=steps.action.control,
+                next_obs=steps.next_obs["observation"],
+            )
+            trackers, params = self._review(
+                env, state, params, transitions, following.chain, trajectory.info["success"]
+            )
+            experience = Experience(transitions, following.task, following.goal)
+            state = state._replace(
+                buffer=replay.extend(state.buffer, experience, steps.done),
+                trackers=trackers,
+                practice=state.practice.at[steps.action.task].add(1),
+            )
+            worker_key, surprise_key = jax.random.split(key)
+            state, params, metrics = train_worker(worker_key, state, params)
+            if self.surprise:
+                state, model_metrics = train_model(surprise_key, state, self.surprise)
+                metrics |= model_metrics
+            return state, params, metrics
+
+        def train_worker(
+            key: Array, state: PlanningState, params: Tree
+        ) -> tuple[PlanningState, Tree, Metrics]:
+            def once(learning: Tree, step: tuple[Array, Transition]) -> tuple[Tree, Metrics]:
+                *learning, metrics = self.worker.learner.update(step[0], *learning, step[1])
+                return learning, metrics
+
+            sample_key, update_key = jax.random.split(key)
+            batches = _split(self.sample(sample_key, state.buffer, updates * batch_size), updates)
+            (worker, actor), metrics = jax.lax.scan(
+                once,
+                [state.worker, params["worker"]],
+                (jax.random.split(update_key, updates), batches),
+            )
+            metrics = _named(self.worker.name, metrics)
+            return state._replace(worker=worker), {**params, "worker": actor}, metrics
+
+        def train_model(
+            key: Array, state: PlanningState, bonus: Bonus
+        ) -> tuple[PlanningState, Metrics]:
+            sample_key, update_key = jax.random.split(key)
+            slots = replay.sample(sample_key, state.buffer, surprise_updates * batch_size)
+            batches = replay.read(state.buffer, slots.step, slots.env).transition
+            surprise, metrics = jax.lax.scan(
+                lambda model, step: bonus.update(step[0], model, step[1]),
+                state.surprise,
+                (jax.random.split(update_key, surprise_updates), _split(batches, surprise_updates)),
+            )
+            return state._replace(surprise=surprise), _named("forward_model", metrics)
+
+        return Agent(self._policy(choose_plans), init, learn, unroll_length)
+
+    def _policy(self, choose_plans: Callable[[Array, Tree], task_graphs.Plan]) -> Policy:
+        policy = chain.follow_plans(
+            self.worker.policy,
+            space=self.space,
+            choose_plans=choose_plans,
+            generator=self.generator,
+            terminate=self.terminate,
+            init_planning=lambda: {
+                "selector": self.selector.init(),
+                "planner": self.planner.init(),
+            },
+        )
+
+        def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> Tree:
+            carry, action, extras = policy.act(key, params, carry, timestep)
+            return carry, TaskAction(*action), extras
+
+        return replace(policy, act=act)
+
+    def _review(
+        self,
+        env: TaskEnv,
+        state: PlanningState,
+        params: Tree,
+        transitions: Transition,
+        chains: chain.Chain,
+        success: Array,
+    ) -> tuple[attempts.Tracker, Tree]:
+        """Teaches selector, planner and generator every episode that ended in `transitions`."""
+        surprise = jnp.zeros((*success.shape, len(self.space)))
+        if self.surprise:
+            scores = jax.vmap(self.surprise.score, (None, 0))(state.surprise, transitions)
+            checks.shape(surprise.shape[1:], **{"surprise's score": scores[0]})
+            surprise = scores
+
+        def track(tracker: attempts.Tracker, step: Tree) -> tuple[attempts.Tracker, Tree]:
+            transition, chain_now, surprised = step
+            tracker = attempts.observe(
+                tracker, chain_now, transition.obs, transition.next_obs, surprised
+            )
+            return trees.select(transition.done, attempts.init(self.space), tracker), tracker
+
+        trackers, history = jax.lax.scan(
+            jax.vmap(track), state.trackers, (transitions, chains, surprise)
+        )
+
+        def teach(loop: tuple[Array, Tree, Tree]) -> tuple[Array, Tree, Tree]:
+            waiting, planning, generator = loop
+            place = jnp.unravel_index(waiting.argmax(), waiting.shape)
+            tracker, last_chain, solved = trees.index((history, chains, success), place)
+            attempt, positive = attempts.conclude(
+                tracker, last_chain, solved, decision_limit=env.time_limit / env.steps_per_action
+            )
+            planning = {
+                "selector": self.selector.update(planning["selector"], attempt),
+                "planner": self.planner.update(planning["planner"], attempt),
+            }
+            generator = self.generator.update(generator, tracker.turning_points, positive)
+            return waiting.at[place].set(False), planning, generator
+
+        _, planning, generator = jax.lax.while_loop(
+            lambda loop: loop[0].any(),
+            teach,
+            (transitions.done, params["planning"], params["subgoals"]),
+        )
+        return trackers, {**params, "planning": planning, "subgoals": generator}
+
+
+def _split(batch: Tree, parts: int) -> Tree:
+    return jax.tree.map(lambda leaf: leaf.reshape(parts, -1, *leaf.shape[1:]), batch)
+
+
+def _named(learner: str, metrics: Metrics) -> Metrics:
+    return {f"{learner}/{name}": values.mean() for name, values in metrics.items()}

@@ -1,0 +1,128 @@
+"""Surprise: a forward model errs far more than it usually does."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from intrinsic_control import checks, moments
+from intrinsic_control.types import (
+    Array,
+    ArrayLike,
+    Bonus,
+    Metrics,
+    Network,
+    Scalar,
+    Transition,
+    Tree,
+)
+
+
+class SurpriseState(NamedTuple):
+    params: Tree
+    optimiser: optax.OptState
+    observations: moments.Moments
+    changes: moments.Moments
+    errors: moments.Moments
+
+
+def is_surprising(
+    error: ArrayLike, mean: ArrayLike, deviation: ArrayLike, *, threshold: Scalar = 5.0
+) -> Array:
+    """error > μ + θσ, for arrays of one shape."""
+    checks.same_shape(error=error, mean=mean, deviation=deviation)
+    checks.in_range(threshold=threshold)
+    return checks.floats(error) > checks.floats(mean) + threshold * checks.floats(deviation)
+
+
+def error_and_limit(
+    network: Network, state: SurpriseState, transitions: Transition, *, threshold: Scalar
+) -> tuple[Array, Array]:
+    """Each coordinate's absolute prediction error [N, D], and the μ + θσ [D] that it must pass."""
+    residual = _residual(network, state.params, state, transitions)
+    errors = jnp.abs(residual) * moments.deviation(state.changes)[None]
+    return errors, state.errors.mean + threshold * moments.deviation(state.errors)
+
+
+def surprise(
+    network: Network,
+    optimiser: optax.GradientTransformation,
+    *,
+    groups: ArrayLike | None = None,
+    threshold: Scalar = 5.0,
+    warmup: int = 10_000,
+    memory: Scalar = 100_000,
+) -> Bonus:
+    """Scores 1 where some coordinate's prediction error exceeds μ + `threshold`·σ, else 0.
+
+    `network` maps a standardised observation [N, D] and an action [N, A] (one-hot, if it is
+    discrete) to the standardised change [N, D]. μ and σ are those of the last `memory` or so
+    training errors, with σ at least 0.01. Nothing surprises until the model has trained on
+    `warmup` transitions.
+
+    Scores are [N]; with `groups` [K, D], such as `TaskSpace.masks`, they are [N, K].
+    """
+    checks.in_range(threshold=threshold)
+    checks.count(0, warmup=warmup)
+    checks.positive(memory=memory)
+
+    def init(key: Array, transitions: Transition) -> SurpriseState:
+        obs, action, _ = _arrays(transitions)
+        if groups is not None:
+            checks.shape((None, obs.shape[1]), groups=groups)
+        params = network.init(key, obs, action)
+        blank = moments.init(obs.shape[1:])
+        return SurpriseState(params, optimiser.init(params), blank, blank, blank)
+
+    def score(state: SurpriseState, transitions: Transition) -> Array:
+        errors, limit = error_and_limit(network, state, transitions, threshold=threshold)
+        surprising = (errors > limit[None]) & (state.changes.weight >= warmup)
+        if groups is not None:
+            surprising = surprising[:, None] & jnp.asarray(groups, bool)[None]
+        return surprising.any(axis=-1).astype(jnp.float32)
+
+    def update(
+        key: Array, state: SurpriseState, transitions: Transition
+    ) -> tuple[SurpriseState, Metrics]:
+        obs, _, next_obs = _arrays(transitions)
+        state = state._replace(
+            observations=moments.update(state.observations, obs),
+            changes=moments.update(state.changes, next_obs - obs),
+        )
+
+        def loss(params: Tree) -> tuple[Array, Array]:
+            residual = _residual(network, params, state, transitions)
+            return jnp.mean(residual**2), residual
+
+        (value, residual), gradient = jax.value_and_grad(loss, has_aux=True)(state.params)
+        steps, optimiser_state = optimiser.update(gradient, state.optimiser, state.params)
+        errors = jnp.abs(residual) * moments.deviation(state.changes)[None]
+        return state._replace(
+            params=optax.apply_updates(state.params, steps),
+            optimiser=optimiser_state,
+            errors=moments.update(state.errors, errors, memory=memory),
+        ), {"loss": value}
+
+    return Bonus(init, score, update)
+
+
+def _arrays(transitions: Transition) -> tuple[Array, Array, Array]:
+    obs, action, next_obs = (
+        jnp.asarray(x, jnp.float32)
+        for x in (transitions.obs, transitions.action, transitions.next_obs)
+    )
+    checks.shape((None, None), obs=obs)
+    checks.shape(obs.shape, next_obs=next_obs)
+    checks.shape((len(obs), None), action=action)
+    return obs, action, next_obs
+
+
+def _residual(
+    network: Network, params: Tree, state: SurpriseState, transitions: Transition
+) -> Array:
+    obs, action, next_obs = _arrays(transitions)
+    checks.shape((None, len(state.observations.mean)), obs=obs)
+    prediction = network.apply(params, moments.standardise(state.observations, obs), action)
+    checks.shape(obs.shape, **{"the network's output": prediction})
+    return prediction - moments.standardise(state.changes, next_obs - obs)

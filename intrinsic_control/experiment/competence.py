@@ -1,0 +1,62 @@
+"""Measures a planning agent: success per task on fresh episodes, and its plans."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from intrinsic_control import checks
+from intrinsic_control.agents.planning import TaskPlanning
+from intrinsic_control.envs.task_env import TaskEnv
+from intrinsic_control.experiment.evaluation import evaluate
+from intrinsic_control.experiment.runner import Evaluator
+from intrinsic_control.experiment.training import TrainState
+from intrinsic_control.types import Array, Tree
+
+
+def competence(parts: TaskPlanning, env: TaskEnv, *, final_rounds: int = 5) -> Evaluator:
+    """Shares the environments of `env` equally among the tasks, and plays one episode in each.
+
+    The summary plays `final_rounds` times as many. Competence is the mean success over tasks.
+    """
+    names = parts.space.names
+    checks.count(final_rounds=final_rounds)
+    if env.num_envs % len(names):
+        raise checks.UsageError(
+            f"env has {env.num_envs} environments, which {len(names)} tasks cannot share equally"
+        )
+    tasks = np.arange(len(names))
+    policy = parts.solver(tasks.repeat(env.num_envs // len(names)))
+
+    @jax.jit
+    def measure(key: Array, round_number: int, params: Tree) -> Tree:
+        play_key, plan_key = jax.random.split(jax.random.fold_in(key, round_number))
+        solved = evaluate(play_key, env, policy, params).info["success"]
+        planning = params["planning"]
+        plans = jax.vmap(parts.planner.plan, (None, None, 0))(plan_key, planning["planner"], tasks)
+        chances = parts.selector.probabilities(planning["selector"])
+        return solved.reshape(len(names), -1).sum(axis=1), plans, chances
+
+    def evaluator(key: Array, state: TrainState, *, final: bool) -> dict[str, Any]:
+        rounds = [measure(key, n, state.params) for n in range(final_rounds if final else 1)]
+        solved, plans, chances = zip(*jax.device_get(rounds), strict=True)
+        episodes = len(rounds) * env.num_envs // len(names)
+        success = sum(solved) / episodes
+        practice = np.asarray(state.agent_state.practice, np.int64) * env.steps_per_action
+
+        def by_task(values: np.ndarray) -> dict[str, Any]:
+            return dict(zip(names, values.tolist(), strict=True))
+
+        return {
+            "competence": round(float(success.mean()), 6),
+            "success": by_task(success),
+            "evaluation_episodes": episodes,
+            "plans": {
+                name: plans[0]._replace(tasks=plans[0].tasks[task]).names(names)
+                for task, name in enumerate(names)
+            },
+            "selection": by_task(chances[0].astype(float).round(4)),
+            "practice_steps": by_task(practice),
+        }
+
+    return evaluator

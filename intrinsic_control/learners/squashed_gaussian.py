@@ -1,0 +1,43 @@
+"""A Gaussian passed through tanh, and stretched over bounded actions."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from intrinsic_control import checks
+from intrinsic_control.types import Array, Box, Tree
+
+_LOG_DEVIATION_RANGE = -5.0, 2.0
+
+
+def centre_and_reach(action_spec: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """The middle of the action bounds and their half-width, each [1, A]."""
+    if not isinstance(action_spec, Box) or len(action_spec.shape) != 1:
+        raise checks.UsageError(
+            f"action_spec is {action_spec}, but this learner needs a vector of continuous actions"
+        )
+    low, high = (
+        np.broadcast_to(np.asarray(bound, np.float32), (1, *action_spec.shape))
+        for bound in (action_spec.low, action_spec.high)
+    )
+    if not np.all(np.isfinite(low) & np.isfinite(high) & (low < high)):
+        raise checks.UsageError(f"action_spec needs finite bounds, but has {low[0]} to {high[0]}")
+    return (high + low) / 2, (high - low) / 2
+
+
+def log_jacobian(x: Array) -> Array:
+    """log(1 − tanh²x), which stays finite where tanh x rounds to 1."""
+    return 2 * (math.log(2) - x - jax.nn.softplus(-2 * x))
+
+
+def squash(outputs: Array, noise: Array) -> tuple[Array, Array]:
+    """Turns a network's `outputs` [N, 2A] and standard normal `noise` [N, A] into an action in
+    [−1, 1] and its log-density there, which is therefore the same for any bounds."""
+    checks.shape((len(noise), 2 * noise.shape[1]), **{"the actor's output": outputs})
+    mean, log_deviation = jnp.split(outputs, 2, axis=-1)
+    log_deviation = jnp.clip(log_deviation, *_LOG_DEVIATION_RANGE)
+    x = mean + jnp.exp(log_deviation) * noise
+    log_density = -0.5 * (noise**2 + math.log(2 * math.pi)) - log_deviation - log_jacobian(x)
+    return jnp.tanh(x), log_density.sum(axis=-1)

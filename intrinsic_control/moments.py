@@ -1,0 +1,45 @@
+"""Running mean and variance."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from intrinsic_control import checks
+from intrinsic_control.types import Array, ArrayLike, Scalar
+
+
+class Moments(NamedTuple):
+    weight: Array
+    """How many samples the moments stand for."""
+    mean: Array
+    variance: Array
+
+
+def init(shape: tuple[int, ...] = ()) -> Moments:
+    """Moments of no samples, under which `standardise` changes nothing."""
+    return Moments(jnp.float32(0), jnp.zeros(shape), jnp.ones(shape))
+
+
+def update(moments: Moments, batch: ArrayLike, *, memory: Scalar = jnp.inf) -> Moments:
+    """Adds `batch` [N, ...]. The past counts for `memory` samples at most, and so fades."""
+    batch = checks.floats(batch)
+    checks.shape((None, *moments.mean.shape), batch=batch)
+    weight = jnp.minimum(moments.weight, memory) + len(batch)
+    share = len(batch) / weight
+    shift = batch.mean(0) - moments.mean
+    variance = (1 - share) * (moments.variance + share * shift**2) + share * batch.var(0)
+    return Moments(weight, moments.mean + share * shift, variance)
+
+
+def deviation(moments: Moments, *, floor: Scalar = 0.01) -> Array:
+    """The standard deviation, and `floor` where that is smaller."""
+    return jnp.maximum(jnp.sqrt(moments.variance), floor)
+
+
+def standardise(moments: Moments, x: ArrayLike, *, floor: Scalar = 0.01) -> Array:
+    """(x − mean) / deviation, for `x` with any leading axes."""
+    x = checks.floats(x)
+    leading = x.shape[: x.ndim - moments.mean.ndim]
+    checks.shape((*leading, *moments.mean.shape), x=x)
+    mean, scale = moments.mean, deviation(moments, floor=floor)
+    return (x - jnp.broadcast_to(mean, x.shape)) / jnp.broadcast_to(scale, x.shape)

@@ -1,0 +1,39 @@
+"""Fully connected networks."""
+
+from collections.abc import Callable, Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from intrinsic_control import checks
+from intrinsic_control.types import Array, Network
+
+
+class _MLP(nn.Module):
+    hidden_sizes: tuple[int, ...]
+    output_size: int
+    activation: Callable[[Array], Array]
+
+    @nn.compact
+    def __call__(self, *inputs: Array) -> Array:
+        # Uniform draws compile several times faster than Flax's truncated normal.
+        init = nn.initializers.variance_scaling(1.0, "fan_in", "uniform")
+        x = jnp.concatenate(inputs, axis=-1)
+        for size in self.hidden_sizes:
+            x = self.activation(nn.Dense(size, kernel_init=init)(x))
+        small = nn.initializers.variance_scaling(0.01, "fan_in", "uniform")
+        return nn.Dense(self.output_size, kernel_init=small)(x)
+
+
+def mlp(
+    hidden_sizes: Sequence[int],
+    output_size: int,
+    *,
+    activation: Callable[[Array], Array] = jax.nn.relu,
+) -> Network:
+    """A network from its inputs, joined along the last axis, to [..., output_size]."""
+    checks.count(output_size=output_size)
+    checks.count(**{f"hidden_sizes[{i}]": size for i, size in enumerate(hidden_sizes)})
+    module = _MLP(tuple(hidden_sizes), output_size, activation)
+    return Network(module.init, module.apply)

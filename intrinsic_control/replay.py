@@ -1,0 +1,122 @@
+"""A ring buffer over parallel environments that knows where each episode begins and ends.
+
+Under `jit` with the buffer donated, or inside `scan`, `add` writes in place.
+
+>>> import jax, jax.numpy as jnp
+>>> buffer = init(jnp.zeros(1), capacity=8)
+>>> for step in range(5):
+...     buffer = add(buffer, jnp.array([10.0 * step]), done=jnp.array([step == 2]))
+>>> slots = sample(jax.random.key(0), buffer, 64)
+>>> sorted(set(read(buffer, slots.last, slots.env).tolist()))
+[20.0, 40.0]
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import psutil
+
+from intrinsic_control import checks
+from intrinsic_control.types import Array, ArrayLike, Tree
+
+
+class Buffer(NamedTuple):
+    """Steps are numbered from 0 for ever; step t of every environment lies in row t % rows."""
+
+    items: Tree
+    """[rows, B, ...]"""
+    episode: Array
+    """[rows, B]: the row of `spans` that describes each item's episode."""
+    spans: Array
+    """[rows, B, 2]: an episode's first step and its latest."""
+    open_episode: Array
+    """[B]: the row of `spans` for the episode under way."""
+    open_since: Array
+    """[B]: its first step."""
+    steps: Array
+
+
+class Slots(NamedTuple):
+    """Places in a buffer; every leaf is [N]."""
+
+    step: Array
+    env: Array
+    first: Array
+    """The oldest step of that episode that is still stored."""
+    last: Array
+    """Its newest."""
+
+
+def init(example: Tree, *, capacity: int) -> Buffer:
+    """An empty buffer for at least `capacity` items, shaped as one step `example` [B, ...].
+
+    A buffer larger than the device's memory is refused.
+    """
+    checks.count(capacity=capacity)
+    example = jax.tree.map(jnp.asarray, example)
+    num_envs = len(jax.tree.leaves(example)[0])
+    rows = math.ceil(capacity / num_envs)
+    size = rows * (sum(leaf.nbytes for leaf in jax.tree.leaves(example)) + 12 * num_envs)
+    device_memory = jax.local_devices()[0].memory_stats()
+    memory = device_memory["bytes_limit"] if device_memory else psutil.virtual_memory().total
+    if size > memory:
+        raise checks.UsageError(
+            f"a replay capacity of {capacity:,} needs {size / 1e9:,.1f} GB, "
+            f"but the device has {memory / 1e9:,.1f} GB; lower the capacity"
+        )
+    return Buffer(
+        items=jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), example),
+        episode=jnp.zeros((rows, num_envs), jnp.int32),
+        spans=jnp.zeros((rows, num_envs, 2), jnp.int32),
+        open_episode=jnp.zeros(num_envs, jnp.int32),
+        open_since=jnp.zeros(num_envs, jnp.int32),
+        steps=jnp.int32(0),
+    )
+
+
+def add(buffer: Buffer, items: Tree, done: ArrayLike) -> Buffer:
+    """Stores one step of every environment; `done` [B] marks each episode's last step."""
+    rows, num_envs = buffer.episode.shape
+    checks.shape((num_envs,), done=done)
+    done = jnp.asarray(done, bool)
+    row = buffer.steps % rows
+
+    def write(path: Tree, store: Array, item: ArrayLike) -> Array:
+        checks.shape(store.shape[1:], **{f"items{jax.tree_util.keystr(path)}": item})
+        return jax.lax.dynamic_update_index_in_dim(store, jnp.asarray(item, store.dtype), row, 0)
+
+    span = jnp.stack([buffer.open_since, jnp.full(num_envs, buffer.steps)], axis=-1)
+    return Buffer(
+        items=jax.tree.map_with_path(write, buffer.items, items),
+        episode=write((), buffer.episode, buffer.open_episode),
+        # At most `rows` episodes are stored at once, so numbering them modulo `rows` is safe.
+        spans=buffer.spans.at[buffer.open_episode, jnp.arange(num_envs)].set(span),
+        open_episode=(buffer.open_episode + done) % rows,
+        open_since=jnp.where(done, buffer.steps + 1, buffer.open_since),
+        steps=buffer.steps + 1,
+    )
+
+
+def extend(buffer: Buffer, items: Tree, done: ArrayLike) -> Buffer:
+    """`add` for several steps: `items` are [T, B, ...] and `done` is [T, B]."""
+    return jax.lax.scan(lambda buffer, step: (add(buffer, *step), None), buffer, (items, done))[0]
+
+
+def sample(key: Array, buffer: Buffer, size: int) -> Slots:
+    """`size` stored places, uniformly and with replacement. The buffer must not be empty."""
+    rows, num_envs = buffer.episode.shape
+    if not isinstance(buffer.steps, jax.core.Tracer) and buffer.steps == 0:
+        raise checks.UsageError("buffer is empty; add a step before sampling")
+    oldest = jnp.maximum(buffer.steps - rows, 0)
+    place = jax.random.randint(key, (size,), 0, (buffer.steps - oldest) * num_envs)
+    step, env = oldest + place // num_envs, place % num_envs
+    span = buffer.spans[buffer.episode[step % rows, env], env]
+    return Slots(step, env, jnp.maximum(span[:, 0], oldest), span[:, 1])
+
+
+def read(buffer: Buffer, step: Array, env: Array) -> Tree:
+    """The items that environments `env` stored at `step`."""
+    row = step % len(buffer.episode)
+    return jax.tree.map(lambda store: store[row, env], buffer.items)

@@ -1,0 +1,113 @@
+"""Subgoal generators: where one task should end, so that the next can start."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from intrinsic_control import checks
+from intrinsic_control.subgoals import relations
+from intrinsic_control.task_graphs import TaskSpace
+from intrinsic_control.types import Array, ArrayLike, Scalar, Tree
+
+
+class Request(NamedTuple):
+    """Asks for one environment's subgoal."""
+
+    observation: Array
+    """[D]"""
+    task: Array
+    """The task under way, which gets the subgoal."""
+    next_task: Array
+    controlled: Array
+    """[K]: the tasks whose coordinates now follow the agent: `task` and the earlier stages."""
+
+
+class Generator(NamedTuple):
+    init: Callable[[], Tree]
+    """() -> state"""
+    propose: Callable[[Array, Tree, Request], Array]
+    """(key, state, request) -> goal. Callers keep the key for as long as the stage lasts."""
+    update: Callable[[Tree, Array, Array], Tree]
+    """(state, observations [K, D], positive [K]) -> state. Row i, if positive, is a state from
+    which task i came under control."""
+
+
+class RelationalState(NamedTuple):
+    """Every leaf is [K, ...], by the task that a subgoal prepares."""
+
+    relations: relations.Relations
+    positives: Array
+    """[K, memory, D]: a ring of the newest."""
+    seen: Array
+
+
+def scripted(rule: Callable[[Request], ArrayLike]) -> Generator:
+    """Subgoals from a rule of the user's, such as an oracle."""
+    return _stateless(lambda key, request: rule(request))
+
+
+def random(sample_goal: Callable[[Array, Array], ArrayLike]) -> Generator:
+    """Subgoals from `sample_goal(key, task)`, whatever comes next."""
+    return _stateless(lambda key, request: sample_goal(key, request.task))
+
+
+def relational(
+    space: TaskSpace,
+    *,
+    fallback: Generator,
+    min_positives: int = 5,
+    memory: int = 48,
+    significance: Scalar = 1e-3,
+) -> Generator:
+    """Learns which relations between coordinates hold when a task comes under control, and
+    proposes the goal that brings them about.
+
+    Until a task has `min_positives` examples, `fallback`, which must keep no state, proposes.
+    """
+    checks.count(3, min_positives=min_positives)
+    checks.count(min_positives, memory=memory)
+    checks.in_range(0, 1, significance=significance)
+    tasks, size = len(space), space.observation_size
+
+    def init() -> RelationalState:
+        blank = relations.Relations(*jnp.zeros((3, tasks, size, size)))
+        return RelationalState(blank, jnp.zeros((tasks, memory, size)), jnp.zeros(tasks, jnp.int32))
+
+    def propose(key: Array, state: RelationalState, request: Request) -> Array:
+        checks.shape((tasks,), controlled=request.controlled)
+        free = jnp.any(jnp.asarray(request.controlled, bool)[:, None] & space.masks, axis=0)
+        # Formed for all tasks before one is picked, so that a batch of requests shares the work.
+        forms = jax.vmap(relations.quadratic_form)(state.relations)
+        curvature, slope = (form[request.next_task] for form in forms)
+        best = relations.minimise(curvature, slope, request.observation, free)
+        untaught = fallback.propose(key, fallback.init(), request)
+        checks.shape((space.goal_size,), **{"the fallback's goal": untaught})
+        taught = state.seen[request.next_task] >= min_positives
+        return jnp.where(taught, space.achieved(best)[request.task], untaught)
+
+    def update(state: RelationalState, observations: Array, positive: Array) -> RelationalState:
+        checks.shape((tasks, size), observations=observations)
+        checks.shape((tasks,), positive=positive)
+
+        def learn(one: RelationalState, observation: Array) -> RelationalState:
+            positives, seen = one.positives.at[one.seen % memory].set(observation), one.seen + 1
+            stored = jnp.arange(memory) < seen
+            fitted = relations.fit_relations(positives, stored, significance=significance)
+            return RelationalState(fitted, positives, seen)
+
+        return jax.lax.map(
+            lambda task: jax.lax.cond(task[0], learn, lambda one, _: one, *task[1:]),
+            (jnp.asarray(positive, bool), state, jnp.asarray(observations, jnp.float32)),
+        )
+
+    return Generator(init, propose, update)
+
+
+def _stateless(propose: Callable[[Array, Request], ArrayLike]) -> Generator:
+    return Generator(
+        init=tuple,
+        propose=lambda key, state, request: checks.floats(propose(key, request)),
+        update=lambda state, observations, positive: state,
+    )
