@@ -72,6 +72,12 @@ class Env:
     """How many environment steps one call of `step` counts for."""
     restorable: bool = True
     """Whether `state` holds everything; if not, episodes restart when a run resumes."""
+    exchange: Callable[[Array, Array, Tree], TimeStep] | None = None
+    """(key, half, action) -> timestep, for simulators on the host that can work while JAX does.
+
+    Starts a step of half 0 or 1 of the batch, unless `action` is None. Then waits for the other
+    half, and returns its newest timestep.
+    """
 
 
 class Transition(NamedTuple):
@@ -125,7 +131,8 @@ class Policy:
     """(key, params, carry, timestep) -> (carry, action, extras)"""
 
 
-class Bonus(NamedTuple):
+@dataclass(frozen=True)
+class Bonus:
     """A reward that keeps state. Transitions are batched as [N, ...]."""
 
     init: Callable[[Array, Transition], Tree]

@@ -7,9 +7,12 @@ import jax
 import jax.numpy as jnp
 
 from intrinsic_control import checks, replay, rewards, subgoals, trees
+from intrinsic_control.agents.replaying import Sampler
 from intrinsic_control.options.chain import goal_observation
 from intrinsic_control.task_graphs import TaskSpace
 from intrinsic_control.types import Array, Scalar, Transition, Tree
+
+_SIGHT = 8.0
 
 
 class Experience(NamedTuple):
@@ -23,8 +26,10 @@ class Experience(NamedTuple):
 def goal_features(space: TaskSpace, *, unit: Scalar) -> Callable[[Tree], Array]:
     """Describes a worker's batch of goal observations, with lengths in multiples of `unit`.
 
-    The goal and the other tasks' coordinates are given relative to the task's own, so a skill
-    learned on one task carries over to another as soon as that comes under control.
+    The worker gets the way to its goal; the way to whichever other tasks' coordinates are within
+    a few units, summed; the coordinates that belong to no task; and the task's number. As
+    positions are relative to the task's own, a skill learned on one task carries over to another
+    as soon as that comes under control.
     """
     checks.positive(unit=unit)
     others = (~space.masks.any(axis=0)).nonzero()[0]
@@ -33,13 +38,11 @@ def goal_features(space: TaskSpace, *, unit: Scalar) -> Callable[[Tree], Array]:
         own = obs["achieved_goal"]
         to_goal = (obs["desired_goal"] - own) / unit
         to_tasks = (space.achieved(obs["observation"]) - own[None]) / unit
-        square = jnp.sum(to_goal**2)
-        nearby = to_tasks / (1 + jnp.sum(to_tasks**2, axis=1, keepdims=True))
+        nearness = jnp.exp(-jnp.sum(to_tasks**2, axis=1, keepdims=True) / _SIGHT)
         parts = [
-            to_goal / 8,
-            to_goal * jax.lax.rsqrt(1 + square),
-            nearby.ravel(),
-            own / unit / 8,
+            to_goal / _SIGHT,
+            to_goal * jax.lax.rsqrt(1 + jnp.sum(to_goal**2)),
+            2 * jnp.sum(nearness * to_tasks, axis=0),
             obs["observation"][others],
             jax.nn.one_hot(obs["task"], len(space)),
         ]
@@ -55,7 +58,7 @@ def across_tasks(
     min_move: Scalar,
     share: Scalar = 0.8,
     horizon: int | None = None,
-) -> Callable[[Array, replay.Buffer, int], Transition]:
+) -> Sampler:
     """Makes `sample(key, buffer, size)`, which relabels a `share` of stored `Experience`.
 
     A relabelled transition gets a task whose coordinates moved in it and ended up at least

@@ -10,13 +10,14 @@ import jax.numpy as jnp
 from intrinsic_control import checks, replay, subgoals, task_graphs, trees
 from intrinsic_control.agents import attempts
 from intrinsic_control.agents.goal_practice import Experience
-from intrinsic_control.envs.batching import zeros
+from intrinsic_control.agents.replaying import Sampler, blank_transition, rehearse, uniformly
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.learners.soft_actor_critic import OffPolicy
 from intrinsic_control.options import chain
 from intrinsic_control.types import (
     Agent,
     Array,
+    ArrayLike,
     Bonus,
     Metrics,
     Policy,
@@ -48,10 +49,10 @@ class TaskPlanning:
     surprise: Bonus | None
     """It scores [N, K]. Without it, only successes teach."""
     worker: OffPolicy
-    sample: Callable[[Array, replay.Buffer, int], Transition]
+    sample: Sampler
     """Draws the worker's batches from stored `Experience`."""
 
-    def solver(self, tasks: Array) -> Policy:
+    def solver(self, tasks: ArrayLike) -> Policy:
         """Pursues `tasks[b]` in environment b, with the best plan known."""
 
         def choose_plans(key: Array, planning: Tree) -> task_graphs.Plan:
@@ -64,9 +65,9 @@ class TaskPlanning:
         self,
         env: TaskEnv,
         *,
-        unroll_length: int = 8,
-        updates: int = 32,
-        surprise_updates: int = 4,
+        unroll_length: int = 10,
+        updates: int = 40,
+        surprise_updates: int = 5,
         batch_size: int = 128,
         capacity: int = 250_000,
     ) -> Agent:
@@ -92,11 +93,8 @@ class TaskPlanning:
 
         def init(key: Array, params: Tree, timestep: TimeStep) -> PlanningState:
             worker_key, surprise_key = jax.random.split(key)
-            observation = timestep.obs["observation"]
-            control, task = zeros(env.action_spec, env.num_envs)
-            transition = Transition(
-                observation, control, timestep.reward, observation, timestep.done, timestep.done
-            )
+            blank = blank_transition(env, timestep)
+            transition, task = plain_transitions(blank), blank.action.task
             example = Experience(transition, task, timestep.obs["goals"][:, 0])
             batch = self.sample(key, replay.add(replay.init(example, capacity=1), example, task), 1)
             return PlanningState(
@@ -111,11 +109,7 @@ class TaskPlanning:
             key: Array, state: PlanningState, params: Tree, trajectory: Trajectory
         ) -> tuple[PlanningState, Tree, Metrics]:
             steps, following = trajectory.transitions, trajectory.extras
-            transitions = steps._replace(
-                obs=steps.obs["observation"],
-                action=steps.action.control,
-                next_obs=steps.next_obs["observation"],
-            )
+            transitions = plain_transitions(steps)
             trackers, params = self._review(
                 env, state, params, transitions, following.chain, trajectory.info["success"]
             )
@@ -125,42 +119,26 @@ class TaskPlanning:
                 trackers=trackers,
                 practice=state.practice.at[steps.action.task].add(1),
             )
-            worker_key, surprise_key = jax.random.split(key)
-            state, params, metrics = train_worker(worker_key, state, params)
+            goals_key, worker_key, steps_key, model_key = jax.random.split(key, 4)
+            (worker, actor), metrics = rehearse(
+                worker_key,
+                self.worker.learner.update,
+                (state.worker, params["worker"]),
+                self.sample(goals_key, state.buffer, updates * batch_size),
+                updates=updates,
+                name=self.worker.name,
+            )
             if self.surprise:
-                state, model_metrics = train_model(surprise_key, state, self.surprise)
-                metrics |= model_metrics
-            return state, params, metrics
-
-        def train_worker(
-            key: Array, state: PlanningState, params: Tree
-        ) -> tuple[PlanningState, Tree, Metrics]:
-            def once(learning: Tree, step: tuple[Array, Transition]) -> tuple[Tree, Metrics]:
-                *learning, metrics = self.worker.learner.update(step[0], *learning, step[1])
-                return learning, metrics
-
-            sample_key, update_key = jax.random.split(key)
-            batches = _split(self.sample(sample_key, state.buffer, updates * batch_size), updates)
-            (worker, actor), metrics = jax.lax.scan(
-                once,
-                [state.worker, params["worker"]],
-                (jax.random.split(update_key, updates), batches),
-            )
-            metrics = _named(self.worker.name, metrics)
+                (model,), model_metrics = rehearse(
+                    model_key,
+                    self.surprise.update,
+                    (state.surprise,),
+                    uniformly(steps_key, state.buffer, surprise_updates * batch_size).transition,
+                    updates=surprise_updates,
+                    name="forward_model",
+                )
+                state, metrics = state._replace(surprise=model), metrics | model_metrics
             return state._replace(worker=worker), {**params, "worker": actor}, metrics
-
-        def train_model(
-            key: Array, state: PlanningState, bonus: Bonus
-        ) -> tuple[PlanningState, Metrics]:
-            sample_key, update_key = jax.random.split(key)
-            slots = replay.sample(sample_key, state.buffer, surprise_updates * batch_size)
-            batches = replay.read(state.buffer, slots.step, slots.env).transition
-            surprise, metrics = jax.lax.scan(
-                lambda model, step: bonus.update(step[0], model, step[1]),
-                state.surprise,
-                (jax.random.split(update_key, surprise_updates), _split(batches, surprise_updates)),
-            )
-            return state._replace(surprise=surprise), _named("forward_model", metrics)
 
         return Agent(self._policy(choose_plans), init, learn, unroll_length)
 
@@ -232,9 +210,10 @@ class TaskPlanning:
         return trackers, {**params, "planning": planning, "subgoals": generator}
 
 
-def _split(batch: Tree, parts: int) -> Tree:
-    return jax.tree.map(lambda leaf: leaf.reshape(parts, -1, *leaf.shape[1:]), batch)
-
-
-def _named(learner: str, metrics: Metrics) -> Metrics:
-    return {f"{learner}/{name}": values.mean() for name, values in metrics.items()}
+def plain_transitions(steps: Transition) -> Transition:
+    """A `TaskEnv`'s transitions without the goals and the task."""
+    return steps._replace(
+        obs=steps.obs["observation"],
+        action=steps.action.control,
+        next_obs=steps.next_obs["observation"],
+    )

@@ -1,8 +1,5 @@
 """Rewards that keep state."""
 
-from intrinsic_control.bonuses.surprise import is_surprising, surprise
+from intrinsic_control.bonuses.forward_model import Surprise, surprise, surprise_limit
 
-__all__ = [
-    "is_surprising",
-    "surprise",
-]
+__all__ = ["Surprise", "surprise", "surprise_limit"]

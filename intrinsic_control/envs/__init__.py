@@ -1,6 +1,6 @@
 """Batched environments with same-step reset."""
 
-from intrinsic_control.envs.arena_tasks import Arena, arena
+from intrinsic_control.envs.arena_tasks import arena
 from intrinsic_control.envs.batching import Outcome, from_functions
 from intrinsic_control.envs.envpool_adapter import (
     FEATURE_CONTROL_ATARI,
@@ -13,7 +13,6 @@ from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 
 __all__ = [
     "FEATURE_CONTROL_ATARI",
-    "Arena",
     "Outcome",
     "TaskAction",
     "TaskEnv",

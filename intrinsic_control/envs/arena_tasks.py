@@ -1,13 +1,12 @@
 """The tool-use arena of Control What You Can (Blaes et al., 2019) as a batched environment."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control import checks, rewards
-from intrinsic_control.envs import arena_world
+from intrinsic_control.envs import arena_render, arena_world
 from intrinsic_control.envs.batching import Outcome, from_functions
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.types import Array, Box, Discrete
@@ -33,13 +32,7 @@ class ArenaState(NamedTuple):
     time: Array
 
 
-@dataclass(frozen=True, kw_only=True)
-class Arena(TaskEnv):
-    coordinate_names: tuple[str, ...]
-    """For pictures; no agent reads them."""
-
-
-def arena(*, num_envs: int, action_repeat: int = 1, shuffle_seed: int | None = None) -> Arena:
+def arena(*, num_envs: int, action_repeat: int = 1, shuffle_seed: int | None = None) -> TaskEnv:
     """Five tasks: bring the agent, or one of four objects, to its goal.
 
     `action_repeat` holds each action for that many steps of 0.05 s. `shuffle_seed` permutes the
@@ -83,13 +76,14 @@ def arena(*, num_envs: int, action_repeat: int = 1, shuffle_seed: int | None = N
         action_repeat=action_repeat,
     )
     places = np.argsort(layout).tolist()
-    return Arena(
+    return TaskEnv(
         **vars(env),
         tasks={TASKS[task]: (places[2 * task], places[2 * task + 1]) for task in task_order},
         sample_goal=lambda key, task: arena_world.scatter(key),
         success_radius=SUCCESS_RADIUS,
         time_limit=TIME_LIMIT,
         coordinate_names=tuple(COORDINATES[index] for index in layout),
+        render=lambda state, marks: arena_render.render(state.world, marks),
     )
 
 

@@ -1,10 +1,12 @@
 """Environments that offer several goal-reaching tasks, and leave the choice to the agent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from intrinsic_control.types import Array, Env
+import numpy as np
+
+from intrinsic_control.types import Array, ArrayLike, Env, Tree
 
 
 class TaskAction(NamedTuple):
@@ -27,3 +29,7 @@ class TaskEnv(Env):
     success_radius: float
     time_limit: int
     """In environment steps."""
+    coordinate_names: tuple[str, ...]
+    """For pictures; no agent reads them."""
+    render: Callable[[Tree, Mapping[str, ArrayLike]], np.ndarray]
+    """(one environment's state, named points to mark) -> `uint8` [H, W, 3]"""

@@ -2,9 +2,10 @@
 
 from intrinsic_control.experiment import goal_videos, rollout
 from intrinsic_control.experiment.animation import save_gif
-from intrinsic_control.experiment.competence import competence
 from intrinsic_control.experiment.config import Diverged, RunConfig, command_line
 from intrinsic_control.experiment.evaluation import Results, evaluate
+from intrinsic_control.experiment.planning_gallery import planning_pictures
+from intrinsic_control.experiment.planning_scores import competence
 from intrinsic_control.experiment.run_folder import RunFolder
 from intrinsic_control.experiment.runner import Evaluator, Run, run
 from intrinsic_control.experiment.steering import Steering, measure_steering
@@ -25,6 +26,7 @@ __all__ = [
     "evaluate",
     "goal_videos",
     "measure_steering",
+    "planning_pictures",
     "rollout",
     "run",
     "save_gif",

@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,6 +38,10 @@ class RunConfig:
         if self.seed >= 2**32:
             raise checks.UsageError(f"seed must be below 2**32, but is {self.seed}")
         checks.in_range(checkpoint_seconds=self.checkpoint_seconds)
+
+    def choose(self, field: str, known: Sequence[str]) -> None:
+        """For `__post_init__`: refuses an unknown name, and stores a known one as it is listed."""
+        object.__setattr__(self, field, known[checks.choice(field, getattr(self, field), known)])
 
     def as_json(self) -> dict[str, Any]:
         return {**dataclasses.asdict(self), "out": str(self.out)}

@@ -46,9 +46,9 @@ class RunFolder:
         return [json.loads(line) for line in self._whole_lines()]
 
     def summary(self) -> dict[str, Any]:
-        """The content of `summary.json`, which a run writes when it ends."""
-        summary: dict[str, Any] = json.loads((self.path / "summary.json").read_bytes())
-        return summary
+        """The content of `summary.json`, which a run writes when it ends; until then, empty."""
+        file = self.path / "summary.json"
+        return json.loads(file.read_bytes()) if file.exists() else {}
 
     def restore(self, like: Tree) -> tuple[Tree, dict[str, Any]] | None:
         """The newest checkpoint, shaped as `like`, with its notes; None if there is none."""

@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
@@ -61,12 +62,16 @@ def run(
         progress.display(config.steps) as display,
     ):
         session.train(display)
-        result = Run(session.folder, session.state, session.summary())
-        session.folder.write_json("summary.json", result.summary)
-        display.say("\n".join(f"{name}: {value}" for name, value in result.summary.items()))
-        draw(result)
+        summary = session.folder.summary()
+        if summary.get("env_steps") != session.env_steps:
+            summary = session.summary()
+            draw(Run(session.folder, session.state, summary))
+            # Written last: a folder with an up-to-date summary has its pictures too.
+            summary["wall_seconds"] = round(session.wall_seconds(), 2)
+            session.folder.write_json("summary.json", summary)
+        display.say("\n".join(f"{name}: {value}" for name, value in summary.items()))
         display.say(f"The run is in {session.folder.path}")
-    return result
+    return Run(session.folder, session.state, summary)
 
 
 class _Session:
@@ -111,15 +116,13 @@ class _Session:
             return
         self.folder.update_config(steps=self.config.steps)
         display.say(f"Compiling, to train from step {self.env_steps:,} to {self.config.steps:,}.")
-        if not resumed:
-            self.state = self.init(self.init_key)
-        elif not self.env.restorable:
+        if resumed and not self.env.restorable:
             self._restart_episodes()
-        advance = (
-            jax.jit(self.trainer.advance, donate_argnums=1)
-            .lower(self.train_key, self.shapes, 0)
-            .compile()
-        )
+        with ThreadPoolExecutor(1) as pool:  # The two programs compile side by side.
+            starting = pool.submit(lambda: self.state if resumed else self.init(self.init_key))
+            program = jax.jit(self.trainer.advance, donate_argnums=1)
+            advance = program.lower(self.train_key, self.shapes, 0).compile()
+            self.state = starting.result()
 
         stride, saved_at, shown = 1, time.monotonic(), False
         with _deferred_interrupt() as interrupted:
@@ -134,7 +137,7 @@ class _Session:
                 pace = (self.iteration - before) / seconds
                 stride = int(np.clip(_SECONDS_PER_CALL * pace, 1, 4 * stride))
 
-                self._check_finite(jax.device_get(self.state.metric_sums))
+                self._check_finite(self.state.metric_sums)
                 display.move(self.env_steps)
                 if self.iteration == due or not shown:
                     row = self._report() if self.iteration == due else {"env_steps": self.env_steps}
@@ -151,10 +154,12 @@ class _Session:
                     raise KeyboardInterrupt
 
     def summary(self) -> dict[str, Any]:
-        evaluation = self.evaluator(jax.random.fold_in(self.evaluation_key, 0), self.state, final=True)
+        evaluation = self.evaluator(
+            jax.random.fold_in(self.evaluation_key, 0), self.state, final=True
+        )
         return {
             "env_steps": self.env_steps,
-            "wall_seconds": round(self._wall_seconds(), 2),
+            "wall_seconds": round(self.wall_seconds(), 2),
             "steps_per_second": round(self.env_steps / self.training_seconds, 1),
             "episode_return": episodes.mean_return(self.state.episodes),
             **evaluation,
@@ -163,7 +168,7 @@ class _Session:
     def _iterations(self, env_steps: int) -> int:
         return -(-env_steps // self.trainer.steps_per_iteration)
 
-    def _wall_seconds(self) -> float:
+    def wall_seconds(self) -> float:
         return self.earlier_seconds + time.monotonic() - self.started
 
     def _restart_episodes(self) -> None:
@@ -174,6 +179,8 @@ class _Session:
         )
 
     def _report(self) -> dict[str, Any]:
+        # The last update can spoil the parameters while its own loss was still finite.
+        self._check_finite({"params": self.state.params})
         sums = jax.device_get(self.state.metric_sums)
         key = jax.random.fold_in(self.evaluation_key, self.iteration)
         row = {
@@ -189,20 +196,21 @@ class _Session:
         return row
 
     def _save(self) -> None:
-        # The last update can spoil the parameters while its own loss was still finite.
-        learned = {"params": self.state.params, "agent_state": self.state.agent_state}
-        leaves = jax.tree.leaves_with_path(learned)
-        self._check_finite({jax.tree_util.keystr(path): leaf for path, leaf in leaves})
+        self._check_finite({"params": self.state.params, "agent_state": self.state.agent_state})
         notes = {
             "reported_iteration": self.reported,
-            "wall": self._wall_seconds(),
+            "wall": self.wall_seconds(),
             "training": self.training_seconds,
         }
         self.folder.save(self.env_steps, jax.device_put(self.state), notes)
         self.saved = self.iteration
 
-    def _check_finite(self, arrays: dict[str, Any]) -> None:
-        names = [name for name, value in arrays.items() if not np.isfinite(value).all()]
+    def _check_finite(self, named: dict[str, Any]) -> None:
+        names = [
+            jax.tree_util.keystr(path, simple=True, separator="/")
+            for path, leaf in jax.tree.leaves_with_path(named)
+            if not np.isfinite(leaf).all()
+        ]
         if names:
             kept = (
                 f"The checkpoint of step {self.saved * self.trainer.steps_per_iteration:,} is kept"

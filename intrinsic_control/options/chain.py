@@ -84,7 +84,7 @@ class Following(NamedTuple):
     """The task that the worker was given."""
     goal: Array
     seed: Array
-    """Key data, fixed for the episode so that a random subgoal stays put."""
+    """Fixed for the episode, so that a random subgoal stays put."""
 
 
 def goal_observation(space: TaskSpace, observation: Array, task: Array, goal: Array) -> Tree:
@@ -124,7 +124,7 @@ def follow_plans(
         request = subgoals.Request(
             obs["observation"], task, plan.task_at(chain.stage + 1), plan.tasks_until(chain.stage)
         )
-        key = jax.random.fold_in(jax.random.wrap_key_data(seed), chain.stage)
+        key = jax.random.fold_in(jax.random.key(seed), chain.stage)
         subgoal = generator.propose(key, state, request)
         checks.shape((space.goal_size,), **{"the generator's goal": subgoal})
         return Following(chain, task, jnp.where(last, obs["goals"][task], subgoal), seed)
@@ -138,7 +138,7 @@ def follow_plans(
     def begin(key: Array, params: Tree) -> tuple[Chain, Array]:
         plan_key, seed_key = jax.random.split(key)
         plans = choose_plans(plan_key, params["planning"])
-        seeds = jax.random.key_data(jax.random.split(seed_key, len(plans.tasks)))
+        seeds = jax.random.bits(seed_key, (len(plans.tasks),), jnp.uint32)
         return jax.vmap(start_chain)(plans), seeds
 
     def for_worker(timestep: TimeStep, task: Array, goal: Array) -> TimeStep:
@@ -165,7 +165,7 @@ def follow_plans(
         task, goal = first_task(timestep)
         # An empty plan has no option under way, so the first step takes a real one.
         chains = jax.vmap(start_chain)(Plan(jnp.full((len(task), len(space)), NO_TASK, jnp.int32)))
-        seeds = jax.random.key_data(jax.random.split(key, len(task)))
+        seeds = jnp.zeros(len(task), jnp.uint32)
         inner = worker.initial_carry(key, params["worker"], for_worker(timestep, task, goal))
         return Following(chains, task, goal, seeds), inner
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from intrinsic_control import checks
 from intrinsic_control.subgoals import relations
@@ -70,6 +71,9 @@ def relational(
     checks.count(min_positives, memory=memory)
     checks.in_range(0, 1, significance=significance)
     tasks, size = len(space), space.observation_size
+    # An object that merely happened to be carried must not pull the subgoal towards itself, so
+    # relations with the next task's own coordinates outweigh the others.
+    emphasis = np.where(space.masks[:, :, None] | space.masks[:, None], 10, 1).astype(np.float32)
 
     def init() -> RelationalState:
         blank = relations.Relations(*jnp.zeros((3, tasks, size, size)))
@@ -79,7 +83,9 @@ def relational(
         checks.shape((tasks,), controlled=request.controlled)
         free = jnp.any(jnp.asarray(request.controlled, bool)[:, None] & space.masks, axis=0)
         # Formed for all tasks before one is picked, so that a batch of requests shares the work.
-        forms = jax.vmap(relations.quadratic_form)(state.relations)
+        forms = jax.vmap(relations.quadratic_form)(
+            jax.tree.map(lambda weights: weights * emphasis, state.relations)
+        )
         curvature, slope = (form[request.next_task] for form in forms)
         best = relations.minimise(curvature, slope, request.observation, free)
         untaught = fallback.propose(key, fallback.init(), request)

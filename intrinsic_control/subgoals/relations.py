@@ -11,7 +11,7 @@ from intrinsic_control.types import Array, ArrayLike, Scalar
 _TAIL = 2.0  # Student's degrees of freedom; 2 lets a third of the positives be outliers.
 _REWEIGHTINGS = 12
 _TIGHTEST = 1e-3  # The least residual variance believed, as a share of a coordinate's variance.
-_LEAST_DEVIATION = 0.01
+_LEAST_DEVIATION = 1e-3
 _RIDGE = 1e-5
 
 

@@ -35,6 +35,7 @@ class Selector(NamedTuple):
 class BanditState(NamedTuple):
     outcomes: progress.Outcomes
     values: Array
+    optimism: Array
 
 
 def selector_reward(rho: ArrayLike, surprise: ArrayLike, *, beta: Scalar) -> Array:
@@ -70,31 +71,41 @@ def proportional(values: ArrayLike, *, epsilon: Scalar = 0.0) -> Array:
 def bandit_selector(
     num_tasks: int,
     *,
-    beta: Scalar = 0.01,
-    step_size: Scalar = 0.03,
+    beta: Scalar = 0.02,
+    step_size: Scalar = 0.04,
     epsilon: Scalar = 0.1,
+    optimism: Scalar = 0.04,
     window: int = 10,
 ) -> Selector:
     """Draws tasks in proportion to their recent learning progress and surprise.
 
     Progress is credited to the task that was attempted. Surprise is credited to the task whose
     coordinates showed it, whichever was attempted, as far as that task still fails.
+
+    Each value is raised by `optimism`, which fades by `step_size` with each attempt at that task.
+    Without it, the noise in an unreliable task's success rate starves tasks not yet understood.
     """
     checks.count(num_tasks=num_tasks, window=window)
-    checks.in_range(beta=beta)
+    checks.in_range(beta=beta, optimism=optimism)
     checks.in_range(0, 1, step_size=step_size, epsilon=epsilon)
 
     def init() -> BanditState:
-        return BanditState(progress.no_outcomes(num_tasks, window=window), jnp.zeros(num_tasks))
+        outcomes = progress.no_outcomes(num_tasks, window=window)
+        return BanditState(outcomes, jnp.zeros(num_tasks), jnp.full(num_tasks, optimism, float))
+
+    def probabilities(state: BanditState) -> Array:
+        return proportional(state.values + state.optimism, epsilon=epsilon)
 
     def update(state: BanditState, attempt: Attempt) -> BanditState:
-        outcomes = progress.record_outcome(state.outcomes, attempt.plan.final_task, attempt.success)
+        task = attempt.plan.final_task
+        outcomes = progress.record_outcome(state.outcomes, task, attempt.success)
         rho = progress.learning_progress(state.outcomes, outcomes)
         surprise = attempt.surprised * (1 - progress.success_rates(outcomes))
         rewards = selector_reward(rho, surprise, beta=beta)
-        return BanditState(outcomes, bandit_update(state.values, rewards, step_size=step_size))
+        values = bandit_update(state.values, rewards, step_size=step_size)
+        return BanditState(outcomes, values, state.optimism.at[task].multiply(1 - step_size))
 
-    return Selector(init, lambda state: proportional(state.values, epsilon=epsilon), update)
+    return Selector(init, probabilities, update)
 
 
 def uniform_selector(num_tasks: int) -> Selector:

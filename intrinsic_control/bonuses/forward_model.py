@@ -1,5 +1,7 @@
 """Surprise: a forward model errs far more than it usually does."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -27,22 +29,17 @@ class SurpriseState(NamedTuple):
     errors: moments.Moments
 
 
-def is_surprising(
-    error: ArrayLike, mean: ArrayLike, deviation: ArrayLike, *, threshold: Scalar = 5.0
-) -> Array:
-    """error > μ + θσ, for arrays of one shape."""
-    checks.same_shape(error=error, mean=mean, deviation=deviation)
+@dataclass(frozen=True)
+class Surprise(Bonus):
+    errors: Callable[[SurpriseState, Transition], tuple[Array, Array]]
+    """(state, transitions) -> each coordinate's absolute error [N, D], and its μ + θσ [D]"""
+
+
+def surprise_limit(mean: ArrayLike, deviation: ArrayLike, *, threshold: Scalar = 5.0) -> Array:
+    """μ + θσ: an error above it is a surprise."""
+    checks.same_shape(mean=mean, deviation=deviation)
     checks.in_range(threshold=threshold)
-    return checks.floats(error) > checks.floats(mean) + threshold * checks.floats(deviation)
-
-
-def error_and_limit(
-    network: Network, state: SurpriseState, transitions: Transition, *, threshold: Scalar
-) -> tuple[Array, Array]:
-    """Each coordinate's absolute prediction error [N, D], and the μ + θσ [D] that it must pass."""
-    residual = _residual(network, state.params, state, transitions)
-    errors = jnp.abs(residual) * moments.deviation(state.changes)[None]
-    return errors, state.errors.mean + threshold * moments.deviation(state.errors)
+    return checks.floats(mean) + threshold * checks.floats(deviation)
 
 
 def surprise(
@@ -53,7 +50,7 @@ def surprise(
     threshold: Scalar = 5.0,
     warmup: int = 10_000,
     memory: Scalar = 100_000,
-) -> Bonus:
+) -> Surprise:
     """Scores 1 where some coordinate's prediction error exceeds μ + `threshold`·σ, else 0.
 
     `network` maps a standardised observation [N, D] and an action [N, A] (one-hot, if it is
@@ -75,9 +72,14 @@ def surprise(
         blank = moments.init(obs.shape[1:])
         return SurpriseState(params, optimiser.init(params), blank, blank, blank)
 
+    def errors(state: SurpriseState, transitions: Transition) -> tuple[Array, Array]:
+        residual = _residual(network, state.params, state, transitions)
+        usual = state.errors.mean, moments.deviation(state.errors)
+        return _raw(state, residual), surprise_limit(*usual, threshold=threshold)
+
     def score(state: SurpriseState, transitions: Transition) -> Array:
-        errors, limit = error_and_limit(network, state, transitions, threshold=threshold)
-        surprising = (errors > limit[None]) & (state.changes.weight >= warmup)
+        error, limit = errors(state, transitions)
+        surprising = (error > limit[None]) & (state.changes.weight >= warmup)
         if groups is not None:
             surprising = surprising[:, None] & jnp.asarray(groups, bool)[None]
         return surprising.any(axis=-1).astype(jnp.float32)
@@ -97,14 +99,13 @@ def surprise(
 
         (value, residual), gradient = jax.value_and_grad(loss, has_aux=True)(state.params)
         steps, optimiser_state = optimiser.update(gradient, state.optimiser, state.params)
-        errors = jnp.abs(residual) * moments.deviation(state.changes)[None]
         return state._replace(
             params=optax.apply_updates(state.params, steps),
             optimiser=optimiser_state,
-            errors=moments.update(state.errors, errors, memory=memory),
+            errors=moments.update(state.errors, _raw(state, residual), memory=memory),
         ), {"loss": value}
 
-    return Bonus(init, score, update)
+    return Surprise(init, score, update, errors)
 
 
 def _arrays(transitions: Transition) -> tuple[Array, Array, Array]:
@@ -126,3 +127,7 @@ def _residual(
     prediction = network.apply(params, moments.standardise(state.observations, obs), action)
     checks.shape(obs.shape, **{"the network's output": prediction})
     return prediction - moments.standardise(state.changes, next_obs - obs)
+
+
+def _raw(state: SurpriseState, residual: Array) -> Array:
+    return jnp.abs(residual) * moments.deviation(state.changes)[None]

@@ -1,0 +1,125 @@
+"""Charts of what a planning agent has learned. Each returns a Matplotlib figure."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from intrinsic_control.subgoals import Relations
+
+Rows = Sequence[dict[str, Any]]
+
+
+def competence(rows: Rows) -> Figure:
+    """Success per task, and its mean, over the rows of `metrics.jsonl`."""
+    figure, (axes,) = _panels(1, 6.4)
+    steps = _millions(rows, axes)
+    for name in rows[0]["success"]:
+        axes.plot(steps, [row["success"][name] for row in rows], ".-", label=_plain(name))
+    axes.plot(steps, [row["competence"] for row in rows], "k", lw=3, label="competence")
+    axes.set(ylabel="success on fresh episodes", ylim=(-0.02, 1.02), title="Competence per task")
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def practice(rows: Rows) -> Figure:
+    """The selector's probabilities, and the share of steps that each task took."""
+    figure, panels = _panels(2, 5.0)
+    names = list(rows[0]["practice_steps"])
+    spent = np.diff([list(row["practice_steps"].values()) for row in rows], axis=0, prepend=0)
+    shares = {
+        "Chance that the selector picks a task": [list(row["selection"].values()) for row in rows],
+        "Share of the time given to it": spent / spent.sum(axis=1, keepdims=True),
+    }
+    for axes, (title, values) in zip(panels, shares.items(), strict=True):
+        bands = axes.stackplot(_millions(rows, axes), np.transpose(values))
+        axes.set(title=title, ylim=(0, 1), xmargin=0)
+    figure.legend(bands, [*map(_plain, names)], loc="outside right upper", reverse=True)
+    return figure
+
+
+def planner(matrix: np.ndarray, plans: dict[str, list[str]], success: dict[str, float]) -> Figure:
+    """The matrix B, and the graph of the greedy plans. Tasks that rarely succeed are grey."""
+    figure, (table, graph) = _panels(2, 5.0)
+    names = [_plain(name) for name in plans]
+    table.imshow(matrix, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), value in np.ndenumerate(matrix):
+        colour = "white" if value > 0.5 else "black"
+        table.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour)
+    table.set_xticks(range(len(names) + 1), [*names, "start"], rotation=30)
+    table.set_yticks(range(len(names)), names)
+    table.set(title="Planner matrix B", xlabel="just before", ylabel="task")
+
+    def box(name: str, place: tuple[float, float], colour: str) -> Any:
+        frame = {"boxstyle": "round", "facecolor": colour}
+        return graph.text(*place, name, ha="center", va="center", bbox=frame)
+
+    places = {}
+    for name, plan in plans.items():
+        level = [other for other in plans if len(plans[other]) == len(plan)]
+        places[name] = (len(plan), (len(level) - 1) / 2 - level.index(name))
+    start = box("start", (0, 0), "white")
+    boxes = {
+        name: box(
+            f"{_plain(name)}\n{success[name]:.0%}",
+            places[name],
+            "lightblue" if success[name] >= 0.2 else "lightgrey",
+        )
+        for name in plans
+    }
+    for name, plan in plans.items():
+        source = boxes[plan[-2]] if len(plan) > 1 else start
+        arrow = {"arrowstyle": "-|>", "patchA": source, "patchB": boxes[name], "color": "black"}
+        graph.annotate("", places[name], source.get_position(), arrowprops=arrow)
+    depth, reach = np.abs(list(places.values())).max(axis=0)
+    graph.set(xlim=(-0.5, depth + 0.5), ylim=(-reach - 1, reach + 1))
+    graph.set_title("Greedy plans, with each task's success")
+    graph.axis("off")
+    return figure
+
+
+def surprise(
+    steps: np.ndarray, ratios: dict[str, np.ndarray], switches: dict[str, float]
+) -> Figure:
+    """Each task's worst prediction error over its limit, along one episode."""
+    figure, (axes,) = _panels(1, 7.0)
+    for name, values in ratios.items():
+        axes.plot(steps, values, label=_plain(name))
+    axes.axhline(1, color="black", ls="--", label="μ + θσ")
+    for name, step in switches.items():
+        axes.axvline(step, color="grey", lw=0.5)
+        axes.text(step, 0.98, f" {_plain(name)}", va="top", transform=axes.get_xaxis_transform())
+    axes.set(xlabel="step", ylabel="prediction error / limit", title="Surprise in one episode")
+    axes.set_ymargin(0.12)
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def relations(by_task: dict[str, Relations], coordinates: Sequence[str]) -> Figure:
+    """How strongly each pair of coordinates is tied when a task comes under control."""
+    figure, panels = _panels(len(by_task), 4.2)
+    labels = [_plain(name) for name in coordinates]
+    for axes, (name, fitted) in zip(panels, by_task.items(), strict=True):
+        strength = np.sqrt(np.abs(np.triu(fitted.first * fitted.second, 1)))
+        axes.imshow(strength + strength.T, cmap="Blues", vmin=0)
+        axes.set_xticks(range(len(labels)), labels, rotation=90, fontsize=7)
+        axes.set_yticks(range(len(labels)), labels, fontsize=7)
+        axes.set_title(f"Relations that prepare {_plain(name)}")
+    return figure
+
+
+def _panels(count: int, width: float) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(count * width, 4), layout="constrained")
+    return figure, list(figure.subplots(1, count, squeeze=False)[0])
+
+
+def _millions(rows: Rows, axes: Axes) -> list[float]:
+    axes.set_xlabel("environment steps (millions)")
+    return [row["env_steps"] / 1e6 for row in rows]
+
+
+def _plain(name: str) -> str:
+    """Keeps Matplotlib from reading a user's name as mathematics, or hiding it from a legend."""
+    return name.replace("$", r"\$").replace("_", " ")

@@ -1,0 +1,58 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from intrinsic_control import agents, options, replay, rewards, task_graphs, trees
+from intrinsic_control.agents import attempts
+from intrinsic_control.agents.goal_practice import Experience
+from intrinsic_control.types import Transition
+
+SPACE = task_graphs.TaskSpace({"agent": [0], "tool": [1], "heavy": [2]}, observation_size=3)
+
+
+def episode(surprises, success):
+    """The plan 0 → 1 → 2, two steps a stage; the state at step t is t everywhere."""
+    tracker, chain = attempts.init(SPACE), options.start_chain(task_graphs.Plan(jnp.arange(3)))
+    for time in range(6):
+        chain = chain._replace(stage=jnp.int32(time // 2), elapsed=jnp.int32(time % 2))
+        surprise = jnp.array([(time, task) in surprises for task in range(3)])
+        state = jnp.full(3, float(time))
+        tracker = attempts.observe(tracker, chain, state, state + 1, surprise)
+    attempt, positive = attempts.conclude(tracker, chain, jnp.bool(success), decision_limit=12)
+    points = {task: float(tracker.turning_points[task, 0]) for task in np.flatnonzero(positive)}
+    return attempt, points
+
+
+@pytest.mark.parametrize(("success", "expected"), [(True, {1: 2, 2: 4}), (False, {1: 2})])
+def test_a_switch_is_a_positive_only_if_its_task_then_succeeds(success, expected):
+    attempt, points = episode([], success)
+    assert points == expected and attempt.duration == 0.5 and not attempt.surprised.any()
+
+
+def test_only_the_first_surprise_is_a_positive():
+    attempt, points = episode([(0, 2), (5, 2), (2, 1)], success=False)
+    assert points == {1: 3, 2: 1} and attempt.surprised.tolist() == [False, True, True]
+
+
+def test_hindsight_picks_only_tasks_that_moved():
+    # The agent walks from 0 to 6 and carries the tool from 3; heavy, the task set, never moves.
+    agent = np.arange(7.0)
+    states = np.c_[agent, np.maximum(agent, 3), np.full(7, 9.0)][:, None]
+    last = np.arange(6)[:, None] == 5
+    steps = Transition(states[:-1], np.zeros((6, 1, 1)), np.zeros((6, 1)), states[1:], last, last)
+    stored = Experience(steps, np.full((6, 1), 2), np.full((6, 1, 1), -1.0))
+    buffer = replay.extend(replay.init(trees.index(stored, 0), capacity=6), stored, last)
+
+    def reward(step):
+        return rewards.negative_distance(step.next_obs["achieved_goal"], step.obs["desired_goal"])
+
+    sample = agents.across_tasks(SPACE, reward=reward, min_move=0.5, share=0.75)
+    batch = jax.device_get(sample(jax.random.key(0), buffer, 2000))
+    task, goal = batch.obs["task"], batch.obs["desired_goal"][:, 0]
+    where = batch.obs["observation"][:, 0]
+    assert np.mean(task == 2) == pytest.approx(0.25, abs=0.04)
+    assert (goal[task == 2] == -1).all() and (batch.reward[task == 2] == -10).all()
+    assert set(where[task == 1]) == {3, 4, 5} and (goal > where)[task != 2].all()
+    np.testing.assert_array_equal(batch.reward[task != 2], (where + 1 - goal)[task != 2])
+    assert not batch.terminated.any()

@@ -1,0 +1,189 @@
+import json
+import random
+import runpy
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from intrinsic_control import envs, experiment
+from intrinsic_control.types import Box, Policy
+
+SCRIPT = str(Path(__file__).with_name("toy_run.py"))
+toy = SimpleNamespace(**runpy.run_path(SCRIPT))
+KEY = jax.random.key(0)
+
+
+def train(out, **settings):
+    return toy.main(toy.Config(out=out, **settings))
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_same_run(first, second):
+    jax.tree.map(np.testing.assert_array_equal, first.state, second.state)
+    assert first.folder.metrics() == second.folder.metrics()
+    for name in ("env_steps", "episode_return", "probe"):
+        assert first.folder.summary()[name] == second.folder.summary()[name]
+
+
+def test_a_run_leaves_its_folder(tmp_path, capsys):
+    run = train(tmp_path / "a [b] $c", steps=1001)
+    assert [row["env_steps"] for row in run.folder.metrics()] == [400, 800, 1008]
+    assert run.folder.metrics()[0]["episodes"] == 80
+    assert {"env_steps", "wall_seconds", "steps_per_second", "episode_return"} < {*run.summary}
+    description = run.folder.description()
+    assert description["config"]["step_size"] == 0.1 and description["devices"]
+    assert description["versions"]["jax"] == jax.__version__
+    printed = capsys.readouterr().out
+    assert "ETA" in printed and "a [b] $c" in printed
+
+
+def test_the_return_is_null_before_any_episode_ends(tmp_path):
+    assert train(tmp_path, steps=8).folder.summary()["episode_return"] is None
+
+
+def test_an_extended_run_equals_an_unbroken_one(tmp_path):
+    train(tmp_path / "parts", steps=800)
+    extended = train(tmp_path / "parts")
+    assert_same_run(extended, train(tmp_path / "whole"))
+    assert extended.folder.description()["config"]["steps"] == 2000
+    assert train(tmp_path / "other", seed=1).state.params != extended.state.params
+
+
+def test_rows_past_the_checkpoint_and_torn_rows_are_written_again(tmp_path):
+    train(tmp_path / "broken", steps=800)
+    with (tmp_path / "broken/metrics.jsonl").open("a") as file:
+        file.write('{"env_steps": 1200}\n{"env_st')
+    assert_same_run(train(tmp_path / "broken"), train(tmp_path / "whole"))
+
+
+def test_a_finished_run_and_its_evaluation_change_nothing(tmp_path):
+    first = train(tmp_path)
+    before = files(tmp_path)
+    assert train(tmp_path, steps=800).summary["env_steps"] == 2000
+    assert train(tmp_path, evaluate=True).summary["probe"] == first.summary["probe"]
+    assert files(tmp_path) == before
+
+
+def test_another_configuration_is_refused_by_name(tmp_path):
+    train(tmp_path, steps=8)
+    before = files(tmp_path)
+    with pytest.raises(ValueError, match=r"seed \(stored 0, given 3\), step_size \(stored 0.1"):
+        train(tmp_path, seed=3, step_size=0.2)
+    assert files(tmp_path) == before
+
+
+def test_other_peoples_files_and_busy_folders_are_refused(tmp_path):
+    (tmp_path / "summary.json").write_text("mine")
+    with pytest.raises(ValueError, match=r"could overwrite summary\.json"):
+        train(tmp_path)
+    with pytest.raises(ValueError, match="cannot be written"):
+        train(tmp_path / "summary.json" / "run")
+    with pytest.raises(ValueError, match=r"no readable run\.json"):
+        train(tmp_path, evaluate=True)
+    assert (tmp_path / "summary.json").read_text() == "mine"
+    busy = experiment.RunFolder(tmp_path / "busy")
+    with busy.claim({}, may_differ=set()), pytest.raises(ValueError, match="another process"):
+        train(tmp_path / "busy")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"spoil_at": 120}, r"^walker/loss became NaN or infinite by step 968\."),
+        ({"spoil_at": 249, "spoil_loss": False}, "params"),
+    ],
+)
+def test_nan_names_its_source_and_keeps_the_last_good_checkpoint(tmp_path, settings, message):
+    good = train(tmp_path, steps=800, **settings)
+    with pytest.raises(experiment.Diverged, match=f"{message}.*step 800 is kept"):
+        train(tmp_path, **settings)
+    assert train(tmp_path, evaluate=True, **settings).state.params == good.state.params
+
+
+LONG = {"steps": 1_000_000, "report_every": 20_000, "checkpoint_seconds": 0.0}
+
+
+def launch(out, *flags):
+    settings = [f"--{name.replace('_', '-')}={value}" for name, value in LONG.items()]
+    command = [sys.executable, SCRIPT, f"--out={out}", *settings, *flags]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def wait_for_training(process):
+    assert any("ETA" in line for line in process.stdout)
+
+
+def test_kills_and_ctrl_c_lose_nothing(tmp_path):
+    out, delays = tmp_path / "killed", random.Random(0)
+    for _ in range(3):
+        with launch(out) as process:
+            wait_for_training(process)
+            time.sleep(delays.uniform(0, 0.4))
+            process.kill()
+    with launch(out) as process:
+        wait_for_training(process)
+        process.send_signal(signal.SIGINT)
+        printed = process.stdout.read()
+    assert process.returncode == 130 and "Saved at step" in printed and "Traceback" not in printed
+    unhurried = LONG | {"checkpoint_seconds": 60.0}
+    assert_same_run(train(out, **unhurried), train(tmp_path / "whole", **unhurried))
+
+
+def test_the_command_line_evaluates_with_stored_settings_and_reports_errors(
+    tmp_path, monkeypatch, capsys
+):
+    def call(*flags):
+        monkeypatch.setattr(sys, "argv", ["toy", "--out", str(tmp_path), *flags])
+        experiment.command_line(toy.main, toy.Config)
+
+    trained = train(tmp_path, seed=7, step_size=0.3)
+    capsys.readouterr()
+    call("--evaluate")
+    assert json.loads(capsys.readouterr().out)["probe"] == trained.summary["probe"]
+    with pytest.raises(SystemExit, match=r"error: .* another configuration: seed"):
+        call("--step-size", "0.3")
+    with pytest.raises(SystemExit):
+        call("--steps", "0")
+    assert "steps must be an integer of at least 1" in capsys.readouterr().err
+
+
+def test_training_traces_once_and_its_size_ignores_the_runs_length():
+    trainer, traces = experiment.trainer(toy.make_env(), toy.make_agent()), []
+
+    @jax.jit
+    def advance(state, until):
+        traces.append(until)
+        return trainer.advance(KEY, state, until)
+
+    state = trainer.init(KEY)
+    for until in (1, 10, 1000):
+        state = advance(state, until)
+    assert len(traces) == 1 and state.iteration == 1000
+
+
+def test_evaluation_counts_one_whole_episode_per_environment():
+    def step(key, time, action):
+        return time + 1, envs.Outcome(jnp.float32(2), time + 1 >= action, time < 0, {"t": time})
+
+    env = envs.from_functions(
+        reset=lambda key: jnp.int32(0),
+        step=step,
+        observe=lambda time: time,
+        observation_spec=Box(()),
+        action_spec=Box(()),
+        num_envs=2,
+    )
+    policy = Policy(None, lambda *_: (), lambda *_: ((), jnp.array([2, 7]), ()))
+    results = experiment.evaluate(KEY, env, policy, ())
+    assert results.episode_return.tolist() == [4, 14] and results.info["t"].tolist() == [1, 6]

@@ -1,0 +1,110 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from intrinsic_control import subgoals, task_graphs
+
+KEY = jax.random.key(0)
+
+
+def residual_rows(weights):
+    """The paper's residuals, pair by pair, as the rows of A and c."""
+    size = weights.shape[1]
+    pairs = [(k, m) for k in range(size) for m in range(k + 1, size)]
+    matrix = [
+        weights[0, k, m] * np.eye(size)[k] + weights[1, k, m] * np.eye(size)[m] for k, m in pairs
+    ]
+    return np.array(matrix), np.array([weights[2, k, m] for k, m in pairs])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_attention_and_its_argmax_match_least_squares(variant, seed):
+    rng = np.random.default_rng(seed)
+    weights, state = np.triu(0.3 * rng.normal(size=(3, 6, 6)), 1), rng.normal(size=6)
+    free = rng.permutation(6) < 3
+    matrix, offset = residual_rows(weights)
+    relations = subgoals.Relations(*weights)
+    value = variant(lambda *args: subgoals.attention(*args, gamma=0.7))(relations, state)
+    assert value == pytest.approx(np.exp(-0.7 * np.sum((matrix @ state + offset) ** 2)), rel=1e-4)
+    expected = state.copy()
+    expected[free] = -np.linalg.pinv(matrix[:, free]) @ (matrix[:, ~free] @ state[~free] + offset)
+    best = variant(subgoals.attention_argmax)(relations, state, free)
+    np.testing.assert_allclose(best, expected, atol=1e-3)
+
+
+def test_flat_attention_leaves_the_state_alone():
+    blank = subgoals.Relations(*np.zeros((3, 2, 2)))
+    assert subgoals.attention_argmax(blank, [3, 4], [True, True]).tolist() == [3, 4]
+
+
+def test_the_posters_target_and_loss():
+    targets = subgoals.attention_target(True, [1, 1, 0, 0], [1, 0, 1, 0])
+    assert targets.tolist() == [1, 1, 1, 0]
+    assert subgoals.attention_target(False, [1, 1], [0, 1]).tolist() == [0, 1]
+    pair = np.array([[0.0, 1.0], [0.0, 0.0]])
+    relations = subgoals.Relations(pair, -pair, 0 * pair)
+    loss = subgoals.attention_loss(relations, [[2, 2], [0, 1]], [1, 0], gamma=1.0)
+    assert loss == pytest.approx(np.exp(-2) / 2)
+
+
+def subgoal_errors(count, *, outliers=0, noise=0.0, scale=1.0):
+    """|proposed − true| over 200 problems in which s_0 = 2 − s_3, among 14 other coordinates."""
+    rng = np.random.default_rng(count)
+    positives, states = 5 * rng.normal(size=(200, count, 16)), 5 * rng.normal(size=(200, 16))
+    positives[..., 14], positives[..., 15] = 1, rng.random((200, count)) < 0.3
+    states[:, 14:] = 0
+    related = 2 - positives[..., 3] + noise * rng.normal(size=(200, count))
+    positives[:, outliers:, 0] = related[:, outliers:]
+
+    def propose(positives, state):
+        return subgoals.attention_argmax(
+            subgoals.fit_relations(positives), state, np.arange(16) == 0
+        )
+
+    proposed = jax.vmap(propose)(scale * positives, scale * states)[:, 0] / scale
+    return np.abs(proposed - (2 - states[:, 3]))
+
+
+@pytest.mark.parametrize(
+    ("setting", "tolerance"),
+    [
+        ({"count": 6}, 0.1),
+        ({"count": 30, "outliers": 6}, 0.1),
+        ({"count": 30, "noise": 0.8}, 0.6),
+        ({"count": 30, "scale": 100.0}, 0.1),
+        ({"count": 30, "scale": 0.02}, 0.15),
+    ],
+    ids=str,
+)
+def test_the_fit_finds_the_one_true_relation(setting, tolerance):
+    assert np.quantile(subgoal_errors(**setting), 0.9) < tolerance
+
+
+def test_the_fit_finds_a_fixed_place_and_ignores_invalid_rows():
+    positives = np.random.default_rng(0).normal(size=(12, 3))
+    positives[:, 1], positives[10:] = 4.0, np.nan
+    relations = subgoals.fit_relations(positives, np.arange(12) < 10)
+    best = subgoals.attention_argmax(relations, [1, -9, 1], [False, True, False])
+    np.testing.assert_allclose(best, [1, 4, 1], atol=1e-2)
+
+
+def test_the_generator_falls_back_until_it_has_learned_and_frees_earlier_stages():
+    space = task_graphs.TaskSpace({"agent": [0], "tool": [1], "heavy": [2]}, observation_size=3)
+    generator = subgoals.relational(space, fallback=subgoals.scripted(lambda request: [99]))
+    request = subgoals.Request(jnp.array([1.0, 1.0, 7.0]), 1, 2, jnp.array([True, True, False]))
+    state, proposals = generator.init(), []
+    for place in (-6.0, 3.0, 8.0, -2.0, 5.0):
+        proposals.append(float(generator.propose(KEY, state, request)[0]))
+        state = jax.jit(generator.update)(state, jnp.full((3, 3), place), np.array([0, 0, 1]))
+    assert proposals == [99] * 5 and state.seen.tolist() == [0, 0, 5]
+    assert generator.propose(KEY, state, request)[0] == pytest.approx(7, abs=0.05)
+    tool_only = request._replace(controlled=jnp.array([False, True, False]))
+    assert generator.propose(KEY, state, tool_only)[0] == pytest.approx(4, abs=0.05)
+
+
+def test_random_subgoals_use_the_key_and_the_current_task():
+    generator = subgoals.random(lambda key, task: task + jax.random.uniform(key, (1,)))
+    request = subgoals.Request(jnp.zeros(2), 3, 0, None)
+    goals = jax.vmap(lambda key: generator.propose(key, (), request))(jax.random.split(KEY, 9))
+    assert (goals // 1 == 3).all() and len(np.unique(goals)) == 9
