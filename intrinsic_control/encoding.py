@@ -8,6 +8,7 @@ several batches and their activations have been joined along the first axis.
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from intrinsic_control import trees
 from intrinsic_control.types import Array, Network, TimeStep, Tree
@@ -53,6 +54,11 @@ def embed_steps(encoder: Network, params: Tree, obs: Tree, activations: Tree = N
     merged = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), (obs, activations))
     embedding = encode(encoder, params, *merged).embedding
     return jax.tree.map(lambda leaf: leaf.reshape(*steps, *leaf.shape[1:]), embedding)
+
+
+def relu(x: Array, known: Array | None = None) -> Array:
+    """A ReLU, whose `known` output spares the computation of `x`; see `reuse`."""
+    return jax.nn.relu(x) if known is None else reuse(known, jnp.where(known > 0, x, 0.0))
 
 
 @jax.custom_jvp

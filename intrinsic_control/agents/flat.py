@@ -2,7 +2,6 @@
 
 import jax
 
-
 from intrinsic_control import actor_critic, checks, encoding, trees
 from intrinsic_control.actor_critic import ActorCritic
 from intrinsic_control.types import (

@@ -92,7 +92,7 @@ def two_level(
             worker_key, state.worker, (params["encoder"], params["worker"]), batch
         )
         params = {**params, "encoder": learned[0], "worker": learned[1]}
-        metrics = _named("worker", {**metrics, "reward": batch.reward.mean()})
+        metrics = _named("worker", {**metrics, "reward_per_step": batch.reward.mean()})
 
         manager_state = state.manager
         if manager and manager_state:
@@ -155,14 +155,14 @@ class _ManagerTraining(NamedTuple):
         decisions = Decision(trajectory.transitions.obs, extras.manager, extras.length)
         state = state._replace(queue=decision_queue.push(state.queue, decisions, extras.decided))
         return jax.lax.while_loop(
-            lambda loop: loop[0].queue.count.max() > self.length,
+            lambda loop: loop[0].queue.size.max() > self.length,
             lambda loop: self.update(jax.random.fold_in(key, loop[0].updates), *loop),
             (state, params),
         )
 
     def update(self, key: Array, state: ManagerState, params: Tree) -> tuple[ManagerState, Tree]:
         # The newest decision of each environment only closes the one before it.
-        finished = jnp.clip(state.queue.count - 1, 0, self.length)
+        finished = jnp.clip(state.queue.size - 1, 0, self.length)
         decisions = trees.index(state.queue.items, slice(self.length + 1))
         obs, lengths = trees.index(decisions.obs, slice(-1)), decisions.length[1:]
         batch = actor_critic.experience(self.policy.encoder, self.manager, obs, decisions.choice)

@@ -4,6 +4,7 @@ from intrinsic_control.envs.arena_tasks import arena
 from intrinsic_control.envs.batching import Outcome, from_functions
 from intrinsic_control.envs.envpool_adapter import (
     FEATURE_CONTROL_ATARI,
+    STANDARD_ATARI,
     envpool_seeds,
     from_envpool,
 )
@@ -13,6 +14,7 @@ from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 
 __all__ = [
     "FEATURE_CONTROL_ATARI",
+    "STANDARD_ATARI",
     "Outcome",
     "TaskAction",
     "TaskEnv",

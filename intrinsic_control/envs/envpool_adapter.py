@@ -1,6 +1,7 @@
 """envpool's simulators behind the `Env` contract."""
 
 import difflib
+import os
 from collections.abc import Callable
 from types import MappingProxyType, ModuleType
 from typing import Any
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
 
-from intrinsic_control import checks
+from intrinsic_control import checks, trees
 from intrinsic_control.checks import UsageError
 from intrinsic_control.envs import batching
 from intrinsic_control.envs.envpool_host import Pool
@@ -32,12 +33,17 @@ FEATURE_CONTROL_ATARI = MappingProxyType(
 )
 """Options for the feature-control paper's Atari: one RGB frame, sticky actions, whole games."""
 
+STANDARD_ATARI = MappingProxyType({"episodic_life": True, "reward_clip": True})
+"""Options that make envpool's defaults DQN's Atari: four grey frames, and an end at each life."""
+
 _SET_HERE = {"batch_size", "env_seed", "gym_reset_return_info"}
 _WRAPPER_OPTIONS = {"from_pixels", "render_mode", "render_env_id", "render_camera_id"}
 _WRAPPER_OPTIONS |= {"render_width", "render_height"}
 
 
-def from_envpool(task_id: str, *, num_envs: int, seed: int, **options: Any) -> Env:
+def from_envpool(
+    task_id: str, *, num_envs: int, seed: int, overlap: bool = False, **options: Any
+) -> Env:
     """A batch of any single-player envpool task; `options` go to `envpool.make`.
 
     `reset` and `step` work from Python and under `jit` and `scan`, but not under `vmap`. The
@@ -46,20 +52,33 @@ def from_envpool(task_id: str, *, num_envs: int, seed: int, **options: Any) -> E
 
     Atari frames become [H, W, C], and float64 becomes JAX's float. `info` has envpool's entries,
     and for Atari also "raw_reward" and "game_over", which clipping and lives do not change.
+
+    Args:
+        overlap: let a rollout act for one half of the batch while the other half is simulated.
+            It has no effect on an odd `num_envs`.
     """
     checks.count(num_envs=num_envs)
     checks.count(0, seed=seed)
-    pool = Pool(_make(checks.extra("envpool"), task_id, int(num_envs), int(seed), options))
-    observation_spec = pool.observation_spec
-    if pool.is_atari:
-        observation_spec = Box(
-            (*observation_spec.shape[1:], observation_spec.shape[0]), 0, 255, np.uint8
+    envpool = checks.extra("envpool")
+    task_id = _find_task(task_id, envpool.list_all_envs())
+    _check_options(envpool, task_id, options)
+    seeds = np.reshape(
+        envpool_seeds(seed, num_envs), (2 if overlap and num_envs % 2 == 0 else 1, -1)
+    )
+    # envpool would count the machine's cores, also those that this process may not use.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    options.setdefault("num_threads", int(np.clip((cores or 1) // len(seeds), 1, seeds.shape[1])))
+    pools = [Pool(_make(envpool, task_id, part.tolist(), options)) for part in seeds]
+    first, size = pools[0], seeds.shape[1]
+
+    def call(host: Callable[..., TimeStep], count: int, key: Array, *inputs: Tree) -> TimeStep:
+        shapes = jax.tree.map(
+            lambda like: like.update(shape=(count, *like.shape[1:])), first.timestep_shapes
         )
 
-    def call(host: Callable[..., TimeStep], key: Array, *inputs: Tree) -> TimeStep:
         @jax.custom_batching.custom_vmap
         def unbatched(key: Array, *inputs: Tree) -> TimeStep:
-            return io_callback(host, pool.timestep_shapes, *inputs, ordered=True)
+            return io_callback(host, shapes, *inputs, ordered=True)
 
         @unbatched.def_vmap
         def refuse(*_: Any) -> Any:
@@ -69,38 +88,64 @@ def from_envpool(task_id: str, *, num_envs: int, seed: int, **options: Any) -> E
             )
 
         timestep = unbatched(key, *inputs)
-        if not pool.is_atari:
+        if not first.is_atari:
             return timestep
         obs, final_obs = (jnp.moveaxis(frames, 1, -1) for frames in timestep[:2])
         return timestep._replace(obs=obs, final_obs=final_obs)
 
+    def reset_pools() -> TimeStep:
+        return _join([pool.reset() for pool in pools])
+
+    def step_pools(action: Tree) -> TimeStep:
+        action = jax.tree.map(np.asarray, action)
+        first.check_action(action)
+        for i, pool in enumerate(pools):
+            pool.send(trees.index(action, slice(i * size, (i + 1) * size)))
+        return _join([pool.receive() for pool in pools])
+
+    def exchange_pools(half: Array, action: Tree) -> TimeStep:
+        if action is not None:
+            pools[int(half)].send(action)
+        return pools[1 - int(half)].receive()
+
     @jax.jit
     def reset(key: Array) -> tuple[Array, TimeStep]:
-        return jnp.int32(0), call(pool.reset, key)
+        return jnp.zeros((), jnp.int32), call(reset_pools, num_envs, key)
 
     @jax.jit
     def traced_step(key: Array, state: Array, action: Tree) -> tuple[Array, TimeStep]:
-        action = batching.as_action(pool.action_spec, action, num_envs)
-        return state + 1, call(pool.step, key, action)
+        action = batching.as_action(first.action_spec, action, num_envs)
+        return state, call(step_pools, num_envs, key, action)
 
     def step(key: Array, state: Array, action: Tree) -> tuple[Array, TimeStep]:
-        # Raised from inside a callback, the same error would come wrapped in XLA's.
+        # Raised from inside a callback, the same errors would come wrapped in XLA's.
+        first.open()
         if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(action)):
-            pool.check_action(action)
+            first.check_action(action)
         return traced_step(key, state, action)
+
+    def exchange(key: Array, half: Array, action: Tree) -> TimeStep:
+        if action is not None:
+            action = batching.as_action(first.action_spec, action, size)
+        return call(exchange_pools, size, key, half, action)
 
     def close() -> None:
         jax.effects_barrier()
-        pool.close()
+        for pool in pools:
+            pool.close()
 
+    spec = first.observation_spec
     return Env(
         num_envs=num_envs,
-        observation_spec=observation_spec,
-        action_spec=pool.action_spec,
+        observation_spec=Box((*spec.shape[1:], spec.shape[0]), 0, 255, np.uint8)
+        if first.is_atari
+        else spec,
+        action_spec=first.action_spec,
         reset=reset,
         step=step,
         close=close,
         restorable=False,
+        exchange=exchange if len(pools) == 2 else None,
     )
 
 
@@ -109,10 +154,11 @@ def envpool_seeds(seed: int, num_envs: int) -> list[int]:
     return (np.random.SeedSequence(seed).generate_state(num_envs) >> 1).tolist()
 
 
-def _make(
-    envpool: ModuleType, task_id: str, num_envs: int, seed: int, options: dict[str, Any]
-) -> Any:
-    task_id = _find_task(task_id, envpool.list_all_envs())
+def _join(parts: list[TimeStep]) -> TimeStep:
+    return parts[0] if len(parts) == 1 else jax.tree.map(lambda *xs: np.concatenate(xs), *parts)
+
+
+def _check_options(envpool: ModuleType, task_id: str, options: dict[str, Any]) -> None:
     try:
         defaults = envpool.make_spec(task_id).config._asdict()
     except ImportError as error:
@@ -120,20 +166,22 @@ def _make(
     if defaults["max_num_players"] > 1:
         raise UsageError(f"{task_id} has several players; from_envpool takes single-player tasks")
     known = (defaults.keys() | _WRAPPER_OPTIONS) - _SET_HERE - {"num_envs", "seed"}
-    if unknown := sorted(options.keys() - known):
-        raise UsageError(
-            f"{task_id} takes no option {', '.join(unknown)}; it takes {', '.join(sorted(known))}"
-        )
+    if unknown := options.keys() - known:
+        atari_only = unknown <= FEATURE_CONTROL_ATARI.keys()
+        mend = "those are for Atari games" if atari_only else f"it takes {', '.join(sorted(known))}"
+        raise UsageError(f"{task_id} takes no option {', '.join(sorted(unknown))}; {mend}")
     # envpool checks none of these, and crashes or hangs on 0.
     counts = {"noop_max", "frame_skip", "stack_num", "img_height", "img_width", "max_episode_steps"}
     checks.count(**{name: options[name] for name in counts & options.keys()})
+
+
+def _make(envpool: ModuleType, task_id: str, seeds: list[int], options: dict[str, Any]) -> Any:
     try:
-        return envpool.make_gymnasium(
-            task_id, num_envs=num_envs, env_seed=envpool_seeds(seed, num_envs), **options
-        )
+        return envpool.make_gymnasium(task_id, num_envs=len(seeds), env_seed=seeds, **options)
     except (TypeError, ValueError) as error:
+        defaults = envpool.make_spec(task_id).config._asdict()
         usual = {name: defaults[name] for name in options if name in defaults}
-        raise UsageError(f"{task_id} refuses {options} (defaults: {usual}): {error}") from error
+        raise UsageError(f"{task_id} refuses {options}; the defaults are {usual}") from error
 
 
 def _find_task(task_id: str, tasks: list[str]) -> str:

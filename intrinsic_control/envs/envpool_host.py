@@ -34,16 +34,29 @@ class Pool:
             self.observation_spec,
         )
         self.timestep_shapes = TimeStep(obs, obs, reward, flag, flag, info)
+        self._sent: Tree = None
+        self._newest: Tree = None
 
     def reset(self) -> TimeStep:
-        obs, info = self._open().reset()
+        self.receive()
+        obs, info = self.open().reset()
         never = np.zeros(self._count, bool)
-        return self._timestep(obs, obs, np.zeros(self._count), never, never, info)
+        self._newest = self._timestep(obs, obs, np.zeros(self._count), never, never, info)
+        return self._newest
 
-    def step(self, action: Tree) -> TimeStep:
-        pool, action = self._open(), jax.tree.map(np.asarray, action)
+    def send(self, action: Tree) -> None:
+        """Starts a step, which envpool's threads work on until `receive`."""
+        action = jax.tree.map(np.array, action)
         self.check_action(action)
-        final_obs, reward, terminated, truncated, info = pool.step(action)
+        self.open().send(action)
+        self._sent = action
+
+    def receive(self) -> TimeStep:
+        """The newest timestep, once the step under way, if any, has finished."""
+        if self._sent is None:
+            return self._newest
+        pool, action, self._sent = self.open(), self._sent, None
+        final_obs, reward, terminated, truncated, info = pool.recv()
         obs, ended = final_obs, np.flatnonzero(terminated | truncated)
         if len(ended):
             # envpool spends the step after an end on the reset. Unlike `reset`, that step goes on
@@ -52,7 +65,8 @@ class Pool:
             obs = jax.tree.map(np.copy, final_obs)
             for leaf, rows in zip(jax.tree.leaves(obs), jax.tree.leaves(restarted), strict=True):
                 leaf[ended] = rows
-        return self._timestep(obs, final_obs, reward, terminated, truncated, info)
+        self._newest = self._timestep(obs, final_obs, reward, terminated, truncated, info)
+        return self._newest
 
     def check_action(self, action: Tree) -> None:
         """Refuses a discrete action that a simulator would use as an index out of bounds."""
@@ -63,15 +77,16 @@ class Pool:
 
     def close(self) -> None:
         if self._pool is not None:
+            self.receive()
             self._pool.close()
             self._pool = None  # envpool stops its threads only when it is collected.
 
-    def _open(self) -> Any:
+    def open(self) -> Any:
         if self._pool is None:
             raise UsageError("this environment has been closed")
         return self._pool
 
-    def _shaped(self, shape: Any, dtype: Any) -> jax.ShapeDtypeStruct:
+    def _shaped(self, shape: Any, dtype: Any) -> Tree:
         return jax.ShapeDtypeStruct((self._count, *shape), jax.dtypes.canonicalize_dtype(dtype))
 
     def _timestep(

@@ -47,7 +47,7 @@ def key_door(*, num_envs: int, max_steps: int = 300) -> Env:
     door, in the first room, then pays 1 and ends the episode. `info` has "key" and "success".
     """
     checks.count(max_steps=max_steps)
-    start, key_cell, door_cell = (np.argwhere(_LAYOUT == mark)[0] for mark in "SKD")
+    start, key_cell, door_cell = (np.argwhere(mark == _LAYOUT)[0] for mark in "SKD")
     scenery = np.zeros((*_LAYOUT.shape, 3), np.uint8)
     scenery[_LAYOUT == "#"], scenery[_LAYOUT == "D"] = _WALL, _DOOR
     scenery = scenery.repeat(_PIXELS_PER_CELL, 0).repeat(_PIXELS_PER_CELL, 1)

@@ -8,7 +8,7 @@ from intrinsic_control.experiment.planning_gallery import planning_pictures
 from intrinsic_control.experiment.planning_scores import competence
 from intrinsic_control.experiment.run_folder import RunFolder
 from intrinsic_control.experiment.runner import Evaluator, Run, run
-from intrinsic_control.experiment.steering import Steering, measure_steering
+from intrinsic_control.experiment.steering import Steering, control_scores, measure_steering
 from intrinsic_control.experiment.training import Trainer, TrainState, trainer
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "Trainer",
     "command_line",
     "competence",
+    "control_scores",
     "evaluate",
     "goal_videos",
     "measure_steering",

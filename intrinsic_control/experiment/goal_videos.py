@@ -1,14 +1,46 @@
 """Frames of an agent at play, with the goal that it follows drawn on them."""
 
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
 import jax
 import numpy as np
 
 from intrinsic_control import checks, networks, rewards, trees
-from intrinsic_control.experiment import rollout
+from intrinsic_control.experiment import animation, rollout
+from intrinsic_control.experiment.runner import Run
+from intrinsic_control.options import Hierarchy
 from intrinsic_control.types import Array, ArrayLike, Env, Network, Policy, Tree
 
 _HIGHLIGHT = np.array([0, 255, 120])
 _SIDE = 252  # Pixels that a picture is enlarged to, at most.
+
+
+def film(
+    make_env: Callable[..., Env], policy: Policy, *, patches_per_side: int | None, steps: int = 400
+) -> Callable[[Run], None]:
+    """A `draw` for `experiment.run` that saves `play.gif`, played in `make_env(num_envs=1)`.
+
+    A hierarchy's goal is shown as a patch or, if `patches_per_side` is None, as a feature map.
+    """
+
+    def draw(run: Run) -> None:
+        params = run.state.params
+        with closing(make_env(num_envs=1)) as env:
+            frames, goals = record(jax.random.key(0), env, policy, params, steps=steps)
+        if not isinstance(policy, Hierarchy):
+            pictures = enlarge(frames)
+        elif patches_per_side:
+            pictures = outline_patches(
+                frames, goals, patch_size=frames.shape[1] // patches_per_side
+            )
+        else:
+            source = params.get("target", params["encoder"])
+            pictures = overlay_features(frames, goals, encoder=policy.encoder, params=source)
+        animation.save_gif(run.folder.path / "play.gif", pictures)
+
+    return draw
 
 
 def record(
@@ -55,7 +87,7 @@ def overlay_features(
     """Enlarged frames, tinted where map `goals[t]` of a `networks.conv_encoder` is active."""
     pictures = enlarge(frames)
     checks.shape((len(pictures),), goals=goals)
-    maps = np.asarray(networks.feature_maps(encoder, params, frames))
+    maps = np.asarray(jax.jit(partial(networks.feature_maps, encoder))(params, frames))
     chosen = maps[np.arange(len(maps)), np.asarray(goals)]
     chosen = chosen / np.maximum(chosen.max((1, 2), keepdims=True), np.finfo(np.float32).tiny)
     tint = 0.6 * np.asarray(jax.image.resize(chosen, pictures.shape[:3], "linear"))[..., None]

@@ -1,9 +1,12 @@
 """Steps a policy and a batch of environments together."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 
+from intrinsic_control import checks, trees
 from intrinsic_control.types import Array, Env, Policy, TimeStep, Trajectory, Transition, Tree
 
 
@@ -29,21 +32,15 @@ def step(
     act_key, env_key = jax.random.split(key)
     carry, action, extras = policy.act(act_key, params, actor.carry, actor.timestep)
     env_state, result = env.step(env_key, actor.env_state, action)
-    transition = Transition(
-        actor.timestep.obs,
-        action,
-        result.reward,
-        result.final_obs,
-        result.terminated,
-        result.truncated,
-    )
-    return Actor(env_state, result, carry), transition, extras
+    return Actor(env_state, result, carry), _transition(actor.timestep.obs, action, result), extras
 
 
 def unroll(
     key: Array, env: Env, policy: Policy, params: Tree, actor: Actor, *, length: int
 ) -> tuple[Actor, Trajectory]:
     """`length` steps in one `scan`."""
+    if env.exchange:
+        return _unroll_in_halves(key, env.exchange, policy, params, actor, length)
 
     def once(actor: Actor, key: Array) -> tuple[Actor, Tree]:
         actor, transition, extras = step(key, env, policy, params, actor)
@@ -51,3 +48,47 @@ def unroll(
 
     actor, (transitions, info, extras) = jax.lax.scan(once, actor, jax.random.split(key, length))
     return actor, Trajectory(transitions, info, extras, actor.carry, actor.timestep)
+
+
+def _unroll_in_halves(
+    key: Array,
+    exchange: Callable[[Array, Array, Tree], TimeStep],
+    policy: Policy,
+    params: Tree,
+    actor: Actor,
+    length: int,
+) -> tuple[Actor, Trajectory]:
+    """The policy acts for one half of the batch while the simulators step the other."""
+    count = len(actor.timestep.reward)
+    if any(jnp.shape(leaf)[:1] != (count,) for leaf in jax.tree.leaves(actor.carry)):
+        raise checks.UsageError("overlap needs a policy whose carry is [num_envs, ...] throughout")
+    front, back = slice(count // 2), slice(count // 2, None)
+
+    def turn(loop: Tree, inputs: tuple[Array, Array]) -> tuple[Tree, Tree]:
+        (timestep, carry, other_carry), (key, half) = loop, inputs
+        carry, action, extras = policy.act(key, params, carry, timestep)
+        other = exchange(key, half, action)
+        return (other, other_carry, carry), (timestep.obs, action, extras, other)
+
+    first = *trees.index((actor.timestep, actor.carry), front), trees.index(actor.carry, back)
+    turns = jax.random.split(key, 2 * length), jnp.arange(2 * length) % 2
+    (front_end, *carries), (*acted, received) = jax.lax.scan(turn, first, turns)
+    back_end = exchange(key, jnp.int32(0), None)
+    # What a turn receives is the result of the turn before it.
+    results = trees.append(trees.index(received, slice(1, None)), back_end)
+    obs, action, extras, results = jax.tree.map(
+        lambda leaf: leaf.reshape(length, -1, *leaf.shape[2:]), (*acted, results)
+    )
+    timestep, carry = jax.tree.map(
+        lambda *halves: jnp.concatenate(halves), (front_end, carries[0]), (back_end, carries[1])
+    )
+    trajectory = Trajectory(
+        _transition(obs, action, results), results.info, extras, carry, timestep
+    )
+    return Actor(actor.env_state, timestep, carry), trajectory
+
+
+def _transition(obs: Tree, action: Tree, result: TimeStep) -> Transition:
+    return Transition(
+        obs, action, result.reward, result.final_obs, result.terminated, result.truncated
+    )

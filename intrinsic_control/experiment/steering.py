@@ -1,20 +1,26 @@
 """Measures how much control a worker has gained: whether its goals change what it does."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import closing
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from intrinsic_control import checks
 from intrinsic_control.experiment import rollout
+from intrinsic_control.experiment.evaluation import evaluate
+from intrinsic_control.experiment.runner import Evaluator
+from intrinsic_control.experiment.training import TrainState
 from intrinsic_control.options.call_and_return import (
     Hierarchy,
     OptionStep,
     option_step,
     random_manager,
 )
-from intrinsic_control.types import Array, Env, Tree
+from intrinsic_control.types import Array, Env, Policy, Tree
 
 
 class Steering(NamedTuple):
@@ -70,3 +76,34 @@ def measure_steering(
     first = rollout.start(start_key, env, policy, params)
     totals, counts = jax.lax.scan(once, first, jax.random.split(steps_key, steps + 1))[1]
     return Steering(*(totals.sum(0) / counts.sum(0)))
+
+
+def control_scores(
+    make_env: Callable[..., Env],
+    policy: Policy,
+    goal_rewards: Callable[[OptionStep], Array],
+    *,
+    num_envs: int = 32,
+    steering_steps: int = 4000,
+) -> Evaluator:
+    """An evaluator for `experiment.run`, which plays in `make_env(num_envs=num_envs)`.
+
+    To the summary it adds "evaluation_return", over one fresh episode per environment, and for a
+    hierarchy "steering", the ratio of `measure_steering`, with the rewards behind it.
+    """
+
+    def scores(key: Array, state: TrainState, *, final: bool) -> dict[str, Any]:
+        if not final:
+            return {}
+        with closing(make_env(num_envs=num_envs)) as env:
+            played = jax.jit(lambda params: evaluate(key, env, policy, params))(state.params)
+            found: dict[str, Any] = {"evaluation_return": float(played.episode_return.mean())}
+            if isinstance(policy, Hierarchy):
+                measure = partial(measure_steering, goal_rewards=goal_rewards, steps=steering_steps)
+                steering = jax.jit(partial(measure, key, env, policy))(state.params)
+                found["steering"] = float(steering.ratio) if jnp.isfinite(steering.ratio) else None
+                for name, means in jax.device_get(steering)._asdict().items():
+                    found[name] = [None if np.isnan(x) else round(float(x), 3) for x in means]
+        return found
+
+    return scores

@@ -16,6 +16,7 @@ def conv_encoder(
     *,
     strides: Sequence[int] = (4, 2),
     width: int = 256,
+    layer_norm: bool = False,
     as_matmuls: bool | None = None,
 ) -> Network:
     """Convolutions, then a dense layer, each with a ReLU: [N, H, W, C] -> `Encoding`.
@@ -24,6 +25,8 @@ def conv_encoder(
     as they are. The features are the spatial means of the last convolution's maps.
 
     Args:
+        layer_norm: standardise the dense layer's output, which keeps a high learning rate from
+            saturating the LSTM above it.
         as_matmuls: whether to compute the convolutions as matrix products; by default, on a CPU.
             The parameters and the results are the same either way.
     """
@@ -56,13 +59,14 @@ def conv_encoder(
         use_matmuls = jax.default_backend() == "cpu" if as_matmuls is None else as_matmuls
         convolve = convolution.as_matmuls if use_matmuls else convolution.native
 
-        def activate(name: str, x: Array) -> Array:
-            return jax.nn.relu(encoding.reuse(known[name], x) if known else x)
-
-        maps, earlier = convolve([first, *others], frames, known and known["earlier"])
-        maps = activate("maps", maps)
-        embedding = activate("embedding", dense.apply(params["dense"], jax.lax.collapse(maps, 1)))
-        activations = {"earlier": earlier, "maps": maps, "embedding": embedding}
+        known = known or {}
+        maps, earlier = convolve([first, *others], frames, known.get("earlier"))
+        maps = encoding.relu(maps, known.get("maps"))
+        hidden = dense.apply(params["dense"], jax.lax.collapse(maps, 1))
+        if known:
+            hidden = encoding.reuse(known["hidden"], hidden)
+        embedding = jax.nn.relu(jax.nn.standardize(hidden) if layer_norm else hidden)
+        activations = {"earlier": earlier, "maps": maps, "hidden": hidden}
         return encoding.Encoding(embedding, maps.mean((2, 3)), activations)
 
     return Network(init, apply)
@@ -78,3 +82,32 @@ def _as_frames(frames: ArrayLike) -> Array:
         shapes = jax.tree.map(jnp.shape, frames)
         raise checks.UsageError(f"conv_encoder needs frames of shape [N, H, W, C], not {shapes}")
     return jnp.asarray(frames)
+
+
+def without_background(encoder: Network, *, gain: int = 4) -> Network:
+    """`encoder` on gain · (frame − background), for `uint8` frames.
+
+    The background is the mean of the frames given to `init`, and never changes. In most games the
+    scenery outweighs the few pixels that move, and an encoder that sees it learns far more slowly.
+    """
+    checks.count(gain=gain)
+    checks.in_range(1, 128, gain=gain)
+
+    def subtract(background: Array, frames: ArrayLike) -> Array:
+        frames = _as_frames(frames)
+        checks.shape((None, *background.shape), frames=frames)
+        if not jnp.issubdtype(frames.dtype, jnp.integer):
+            raise checks.UsageError(f"frames must hold integers up to 255, not {frames.dtype}")
+        return gain * (frames.astype(jnp.int16) - background.astype(jnp.int16)[None])
+
+    def init(key: Array, frames: ArrayLike) -> Tree:
+        background = _as_frames(frames).mean(0).round()
+        return {
+            "background": background,
+            "encoder": encoder.init(key, subtract(background, frames)),
+        }
+
+    def apply(params: Tree, frames: ArrayLike, *known: Tree) -> Tree:
+        return encoder.apply(params["encoder"], subtract(params["background"], frames), *known)
+
+    return Network(init, apply)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
+from jax.experimental.layout import Layout, with_layout_constraint
 
 from intrinsic_control import encoding
 from intrinsic_control.types import Array
@@ -46,12 +47,10 @@ def as_matmuls(layers: Sequence[Layer], frames: Array, known: Maps | None) -> tu
 
     def of_group(inputs: tuple[Array, Maps | None]) -> tuple[Array, Maps]:
         frames, known = inputs
-        # With the batch axis last, every reshuffle below moves whole vectors. The barriers keep
-        # XLA from fusing reshuffles into one loop over single elements.
-        x = jax.lax.optimization_barrier(frames.reshape(group, -1).T)
-        x = x.reshape(*frames.shape[1:], group).transpose(2, 0, 1, 3)
+        # With the batch axis last, every later reshuffle moves whole vectors.
+        x = _stored(_stored(frames).reshape(group, -1).T).reshape(*frames.shape[1:], group)
         last, earlier = _stack(_convolve_by_blocks, layers, x, known)
-        return jax.lax.optimization_barrier(last).transpose(3, 0, 1, 2), earlier
+        return _stored(_stored(last).transpose(3, 2, 0, 1)), earlier
 
     # Reshuffling again for the gradient is cheaper than storing the reshuffled inputs.
     keep = None if known else jax.checkpoint_policies.save_only_these_names("maps")
@@ -74,18 +73,23 @@ def _stack(
 
 
 def _convolve_by_blocks(layer: Layer, x: Array) -> Array:
-    """[in, H, W, N] -> [out, H', W', N]. A window is 2 x 2 blocks of stride x stride pixels."""
+    """[H, W, in, N] -> [H', W', out, N]. A window is 2 x 2 blocks of stride x stride pixels."""
     kernel = layer["kernel"]
-    stride, (channels, height, width, count) = len(kernel) // 2, x.shape
+    stride, (height, width, channels, count) = len(kernel) // 2, x.shape
     rows, columns = -(-height // stride) + 1, -(-width // stride) + 1
     spare = rows * stride - height, columns * stride - width
-    x = jnp.pad(x, [(0, 0), *((size // 2, size - size // 2) for size in spare), (0, 0)])
-    blocks = jax.lax.optimization_barrier(x).reshape(channels, rows, stride, columns, stride, count)
-    blocks = blocks.transpose(0, 2, 4, 1, 3, 5).reshape(channels * stride**2, -1)
-    corners = kernel.reshape(2, stride, 2, stride, channels, -1).transpose(0, 2, 5, 4, 1, 3)
+    x = _stored(jnp.pad(x, [*((size // 2, size - size // 2) for size in spare), (0, 0), (0, 0)]))
+    blocks = x.reshape(rows, stride, columns, stride * channels, count).transpose(1, 3, 0, 2, 4)
+    blocks = _stored(blocks).reshape(channels * stride**2, -1)
+    corners = kernel.reshape(2, stride, 2, stride, channels, -1).transpose(0, 2, 5, 1, 3, 4)
     products = corners.reshape(-1, len(blocks)) @ blocks.astype(kernel.dtype)
     summed = _sum_corners(products.reshape(4, -1, rows, columns, count))
-    return summed + layer["bias"][:, None, None, None]
+    return _stored((summed + layer["bias"][:, None, None, None]).transpose(1, 2, 0, 3))
+
+
+def _stored(x: Array) -> Array:
+    """Has `x` written out row-major. XLA would fuse reshuffles into one scalar loop."""
+    return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
 
 
 @jax.custom_vjp
@@ -99,8 +103,8 @@ def _sum_corners(products: Array) -> Array:
 def _spread_corners(_: None, gradient: Array) -> tuple[Array]:
     # Automatic differentiation would add up four arrays of the full size, mostly zeros.
     pads = [[(0, 0), (i, 1 - i), (j, 1 - j), (0, 0)] for i, j in _CORNERS]
-    gradient = jax.lax.optimization_barrier(gradient)
-    return (jnp.stack([jnp.pad(gradient, pad) for pad in pads]),)
+    gradient = _stored(gradient)
+    return (_stored(jnp.stack([jnp.pad(gradient, pad) for pad in pads])),)
 
 
 _sum_corners.defvjp(lambda products: (_sum_corners(products), None), _spread_corners)

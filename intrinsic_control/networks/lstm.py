@@ -31,10 +31,9 @@ def forget(first: Array, memory: Memory) -> Memory:
     return trees.select(first, blank(*memory.cell.shape), memory)
 
 
-def step(params: Tree, memory: Memory, x: Array) -> tuple[Memory, Array]:
-    """The next memory, and the gates before their activations."""
+def step(params: Tree, memory: Memory, x: Array) -> Memory:
     gates = dense.apply(params["input"], x) + memory.hidden @ params["recurrent"]
-    return _advance(memory, gates), gates
+    return _advance(memory, gates)
 
 
 def unroll(params: Tree, memory: Memory, xs: Array, first: Array) -> Array:

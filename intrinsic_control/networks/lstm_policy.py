@@ -28,7 +28,11 @@ class _Context(NamedTuple):
 
 
 def lstm_policy(
-    action_spec: Discrete | Box | int, *, num_goals: int | None = None, width: int = 256
+    action_spec: Discrete | Box | int,
+    *,
+    num_goals: int | None = None,
+    width: int = 256,
+    skip: bool = False,
 ) -> ActorCritic:
     """An LSTM over the observation, the last action and its reward; linear policy and value.
 
@@ -37,6 +41,7 @@ def lstm_policy(
             Gaussian with a learned deviation, whose draws are clipped to the bounds.
         num_goals: for a worker with discrete goals, their number; `obs["goal"]` becomes one-hot.
             All other leaves of the observation are flattened and joined.
+        skip: let the policy and the value read the LSTM's input as well as its output.
     """
     spec = _checked(action_spec)
     checks.count(width=width, num_goals=1 if num_goals is None else num_goals)
@@ -47,7 +52,8 @@ def lstm_policy(
         flat = [jnp.reshape(leaf, (*previous.shape[:-1], -1)) for leaf in leaves]
         return jnp.concatenate(flat, axis=-1, dtype=jnp.float32)
 
-    def predict(params: Tree, hidden: Array) -> tuple[Distribution, Array]:
+    def predict(params: Tree, x: Array, hidden: Array) -> tuple[Distribution, Array]:
+        hidden = jnp.concatenate([hidden, x], axis=-1) if skip else hidden
         output = dense.apply(params["policy"], hidden)
         value = dense.apply(params["value"], hidden)[..., 0]
         if isinstance(spec, Discrete):
@@ -57,10 +63,11 @@ def lstm_policy(
     def init(key: Array, timestep: TimeStep) -> Tree:
         keys = jax.random.split(key, 3)
         x = inputs(timestep.obs, jnp.zeros((len(timestep.reward), size + 1)))
+        read = width + skip * x.shape[-1]
         return {
             "lstm": lstm.init(keys[0], x.shape[-1], width),
-            "policy": dense.init(keys[1], width, size, norm=0.01),
-            "value": dense.init(keys[2], width, 1),
+            "policy": dense.init(keys[1], read, size, norm=0.01),
+            "value": dense.init(keys[2], read, 1),
             **({"log_std": jnp.zeros(size, jnp.float32)} if isinstance(spec, Box) else {}),
         }
 
@@ -77,8 +84,8 @@ def lstm_policy(
         context = _Context(carry.memory, last)
         context = trees.select(first, jax.tree.map(jnp.zeros_like, context), context)
         x = inputs(timestep.obs, context.previous)
-        memory, _ = lstm.step(params["lstm"], context.memory, x)
-        distribution, value = predict(params, memory.hidden)
+        memory = lstm.step(params["lstm"], context.memory, x)
+        distribution, value = predict(params, x, memory.hidden)
         sample = distribution.sample(key)
 
         # An episode or a goal that has just ended leaves a second state to be valued.
@@ -86,8 +93,8 @@ def lstm_policy(
         apart = ~timestep.terminated & (first | (final_x != x).any(axis=1))
 
         def value_final() -> Array:
-            hidden = lstm.step(params["lstm"], carry.memory, final_x)[0].hidden
-            return jnp.where(apart, predict(params, hidden)[1], value)
+            hidden = lstm.step(params["lstm"], carry.memory, final_x).hidden
+            return jnp.where(apart, predict(params, final_x, hidden)[1], value)
 
         choice = Choice(
             sample=sample,
@@ -104,7 +111,7 @@ def lstm_policy(
 
     def replay(params: Tree, obs: Tree, choices: Choice) -> tuple[Distribution, Array]:
         memory, xs = trees.index(choices.context.memory, 0), inputs(obs, choices.context.previous)
-        return predict(params, lstm.unroll(params["lstm"], memory, xs, choices.first))
+        return predict(params, xs, lstm.unroll(params["lstm"], memory, xs, choices.first))
 
     return ActorCritic(init, initial_carry, act, replay)
 
@@ -126,7 +133,10 @@ def _with_one_hot_goal(obs: Tree, num_goals: int | None) -> Tree:
         raise checks.UsageError(
             "give lstm_policy num_goals if, and only if, it is a worker with discrete goals"
         )
-    return obs if num_goals is None else {**obs, "goal": jax.nn.one_hot(goal, num_goals)}
+    if num_goals is None:
+        return obs
+    # Scaled to a mean square of 1, or the hundreds of other inputs would drown it for a long time.
+    return {**obs, "goal": math.sqrt(num_goals) * jax.nn.one_hot(goal, num_goals)}
 
 
 def _to_action(spec: Discrete | Box, sample: Array) -> tuple[Array, Array]:

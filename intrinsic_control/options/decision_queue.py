@@ -11,7 +11,7 @@ from intrinsic_control.types import Array, Tree
 class Queue(NamedTuple):
     items: Tree
     """[capacity, B, ...], oldest first."""
-    count: Array
+    size: Array
     """[B]"""
 
 
@@ -23,13 +23,21 @@ def init(item: Tree, *, capacity: int) -> Queue:
 
 def push(queue: Queue, items: Tree, mask: Array) -> Queue:
     """Appends those of the [T, B, ...] items for which `mask` holds, as far as they fit."""
-    capacity = len(jax.tree.leaves(queue.items)[0])
-    slots = jnp.where(mask, queue.count[None] + jnp.cumsum(mask, axis=0) - 1, capacity)
-    envs = jnp.arange(mask.shape[1])[None]
-    stored = jax.tree.map(
-        lambda old, new: old.at[slots, envs].set(new, mode="drop"), queue.items, items
-    )
-    return Queue(stored, jnp.minimum(queue.count + mask.sum(0, jnp.int32), capacity))
+    capacity, envs = len(jax.tree.leaves(queue.items)[0]), jnp.arange(mask.shape[1])
+    ranks = jnp.cumsum(mask, axis=0)
+
+    # Few items are wanted, so each round moves one per environment rather than touch them all.
+    def append(rank: Array, queue: Queue) -> Queue:
+        times = jnp.argmax(ranks > rank, axis=0)
+        slots = jnp.where(ranks[-1] > rank, queue.size, capacity)
+        stored = jax.tree.map(
+            lambda old, new: old.at[slots, envs].set(new[times, envs], mode="drop"),
+            queue.items,
+            items,
+        )
+        return Queue(stored, queue.size + (slots < capacity))
+
+    return jax.lax.fori_loop(0, ranks[-1].max(), append, queue)
 
 
 def pop(queue: Queue, number: Array) -> Queue:
@@ -37,4 +45,4 @@ def pop(queue: Queue, number: Array) -> Queue:
     capacity = len(jax.tree.leaves(queue.items)[0])
     slots = (jnp.arange(capacity)[:, None] + number[None]) % capacity
     envs = jnp.arange(len(number))[None]
-    return Queue(jax.tree.map(lambda leaf: leaf[slots, envs], queue.items), queue.count - number)
+    return Queue(jax.tree.map(lambda leaf: leaf[slots, envs], queue.items), queue.size - number)

@@ -1,0 +1,138 @@
+"""Feature control and pixel control as intrinsic motivation (Dilokthanakul et al., 2017): a
+manager names a feature or a patch of the screen, and a worker is paid for changing it."""
+
+import math
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from intrinsic_control import agents, checks, envs, experiment, learners, networks, options, rewards
+from intrinsic_control.types import Agent, Array, Env
+
+FEATURES, PATCHES_PER_SIDE = 32, 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(experiment.RunConfig):
+    """Trains the two-level agent or a flat baseline, and films it."""
+
+    out: Path = Path("runs/feature_control")
+    env: str = "MontezumaRevenge-v5"
+    """An Atari game of envpool's, or KeyDoor."""
+    atari: str = "paper"
+    """paper: one RGB frame, sticky actions. standard: four grey frames, as for DQN."""
+    agent: str = "two-level"
+    """two-level, flat, or flat-shaped (the shaped reward for random goals, with no manager)."""
+    control: str = "feature"
+    """feature or pixel."""
+    beta: float = 0.75
+    """The worker's reward is beta * extrinsic + (1 - beta) * eta * intrinsic."""
+    eta: float = 0.05
+    horizon: int = 100
+    """The steps of an option."""
+    target_encoder: bool = False
+    """Take the reward's features from a slowly refreshed copy of the encoder."""
+    network: str = "paper"
+    """paper, or quick: without the background, with a layer norm and a path round the LSTM."""
+    width: int = 256
+    learner: str = "a2c"
+    """a2c or ppo."""
+    num_envs: int = 32
+    bptt: int = 20
+    """The steps between updates, through which gradients flow."""
+    learning_rate: float = 1e-4
+    adam_epsilon: float = 1e-8
+    discount: float = 0.99
+    gae_lambda: float = 1.0
+    entropy_weight: float = 0.01
+    epochs: int = 4
+    """Of PPO."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.choose("atari", ["paper", "standard"])
+        self.choose("agent", ["two-level", "flat", "flat-shaped"])
+        self.choose("control", ["feature", "pixel"])
+        self.choose("network", ["paper", "quick"])
+        self.choose("learner", ["a2c", "ppo"])
+        checks.count(bptt=self.bptt, num_envs=self.num_envs)
+        checks.in_range(0, 1, beta=self.beta)
+        checks.in_range(eta=self.eta)
+        checks.positive(learning_rate=self.learning_rate, adam_epsilon=self.adam_epsilon)
+
+
+def make_env(config: Config, *, num_envs: int, seed: int) -> Env:
+    if config.env.casefold() == "keydoor":
+        return envs.key_door(num_envs=num_envs)
+    preset = envs.FEATURE_CONTROL_ATARI if config.atari == "paper" else envs.STANDARD_ATARI
+    overlap = jax.default_backend() == "cpu"
+    return envs.from_envpool(config.env, num_envs=num_envs, seed=seed, overlap=overlap, **preset)
+
+
+def goal_rewards(config: Config, step: options.OptionStep) -> Array:
+    if config.control == "feature":
+        return rewards.feature_control(step.features, step.next_features, done=step.done)
+    size = len(step.obs) // PATCHES_PER_SIDE
+    return rewards.pixel_control(step.obs, step.next_obs, patch_size=size, done=step.done)
+
+
+def make_agent(config: Config, env: Env) -> Agent:
+    adam = optax.adam(config.learning_rate, eps=config.adam_epsilon)
+    ppo = partial(learners.ppo, epochs=config.epochs, minibatches=math.gcd(4, env.num_envs))
+    learner = (learners.a2c if config.learner == "a2c" else ppo)(
+        # The paper clips at 40 a loss that is summed over time; ours is a mean.
+        optax.chain(optax.clip_by_global_norm(40 / config.bptt), adam),
+        discount=config.discount,
+        gae_lambda=config.gae_lambda,
+        entropy_weight=config.entropy_weight,
+    )
+    quick = config.network == "quick"
+    head = partial(networks.lstm_policy, width=config.width, skip=quick)
+    encoder = networks.conv_encoder((16, FEATURES), width=config.width, layer_norm=quick)
+    encoder = networks.without_background(encoder) if quick else encoder
+    if config.agent == "flat":
+        return agents.flat(
+            head(env.action_spec), learner, encoder=encoder, unroll_length=config.bptt
+        )
+
+    def worker_reward(step: options.OptionStep) -> Array:
+        intrinsic = jnp.append(goal_rewards(config, step), 0.0)[step.goal]
+        return rewards.mix(step.reward, config.eta * intrinsic, beta=config.beta)
+
+    # Pixel control has one more goal than patches, which pays nothing.
+    num_goals = FEATURES if config.control == "feature" else PATCHES_PER_SIDE**2 + 1
+    managed = config.agent == "two-level"
+    policy = options.call_and_return(
+        encoder=encoder,
+        target_encoder=config.target_encoder,
+        manager=head(num_goals) if managed else options.random_manager(num_goals),
+        worker=head(env.action_spec, num_goals=num_goals),
+        worker_reward=worker_reward,
+        terminate=options.after(config.horizon),
+    )
+    return agents.two_level(
+        policy,
+        worker_learner=learner,
+        manager_learner=learner if managed else None,
+        unroll_length=config.bptt,
+    )
+
+
+def main(config: Config) -> None:
+    fresh_env = partial(make_env, config, seed=config.seed + 2**32)  # No run trains on this seed.
+    with closing(make_env(config, num_envs=config.num_envs, seed=config.seed)) as env:
+        agent = make_agent(config, env)
+        patches = PATCHES_PER_SIDE if config.control == "pixel" else None
+        draw = experiment.goal_videos.film(fresh_env, agent.policy, patches_per_side=patches)
+        scores = experiment.control_scores(fresh_env, agent.policy, partial(goal_rewards, config))
+        evaluator = scores if config.evaluate else lambda key, state, *, final: {}
+        experiment.run(config, env, agent, evaluator=evaluator, draw=draw)
+
+
+if __name__ == "__main__":
+    experiment.command_line(main, Config)

@@ -1,0 +1,65 @@
+"""Runs the real script at toy size."""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import jax
+import pytest
+from PIL import Image
+
+from intrinsic_control import experiment
+
+SCRIPT = str(Path(__file__).parents[2] / "examples" / "feature_control.py")
+TOY = "--num-envs 2 --bptt 5 --horizon 4 --width 8"
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    def call(flags):
+        monkeypatch.setattr(sys, "argv", [SCRIPT, "--out", str(tmp_path), *flags.split()])
+        runpy.run_path(SCRIPT, run_name="__main__")
+
+    return call
+
+
+def test_it_trains_on_atari_and_films_the_result(run, tmp_path):
+    run(f"--env pong-v5 --control PIXEL --steps 200 {TOY}")
+    assert json.loads((tmp_path / "summary.json").read_text())["env_steps"] == 200
+    with Image.open(tmp_path / "play.gif") as video:
+        assert video.size == (252, 252) and video.n_frames > 100
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"agent": "flat", "learner": "ppo", "network": "quick"},
+        {"agent": "flat-shaped", "control": "pixel"},
+        {"target_encoder": True, "bptt": 100, "learner": "ppo"},
+    ],
+)
+def test_every_variant_traces(settings):
+    example = runpy.run_path(SCRIPT)
+    config = example["Config"](env="KeyDoor", num_envs=2, **settings)
+    env = example["make_env"](config, num_envs=2, seed=0)
+    trainer = experiment.trainer(env, example["make_agent"](config, env))
+    state = jax.eval_shape(trainer.init, jax.random.key(0))
+    assert ("manager/entropy" in state.metric_sums) == (config.agent == "two-level")
+    assert ("target" in state.params) == config.target_encoder
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--env Pongg-v5", "did you mean Pong-v5"),
+        ("--env CartPole-v1", "for Atari games"),
+        ("--beta 2", "beta"),
+        ("--control patch", "choose from feature, pixel"),
+        ("--env KeyDoor --horizon 0", "horizon"),
+    ],
+)
+def test_bad_flags_are_named_and_leave_no_files(run, tmp_path, flags, message):
+    with pytest.raises(SystemExit, match=message):
+        run(flags)
+    assert not list(tmp_path.iterdir())
