@@ -43,7 +43,7 @@ class Config(experiment.RunConfig):
     """Practise every task equally often."""
     random_subgoals: bool = False
     """Draw subgoals at random."""
-    action_repeat: int = 8
+    action_repeat: int = 16
     """Steps for which each action is held; all of them count."""
     learning_rate: float = 1e-3
     evaluation_episodes: int = 100
@@ -82,10 +82,10 @@ def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:
         optimiser=optax.adam(config.learning_rate),
         action_spec=env.action_spec.control,
         features=agents.goal_features(space, unit=radius),
-        discount=0.95,
+        discount=0.92,
         target_step=0.02,
         initial_temperature=0.1,
-        entropy_per_dimension=0.4,
+        entropy_per_dimension=0.35,
     )
     return agents.TaskPlanning(
         space=space,
@@ -95,7 +95,7 @@ def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:
         terminate=options.at_goal(radius=radius),
         surprise=surprise if config.surprise else None,
         worker=worker,
-        sample=agents.across_tasks(space, reward=worker_reward, min_move=radius / 2, horizon=40),
+        sample=agents.across_tasks(space, reward=worker_reward, min_move=radius / 2, horizon=24),
     )
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from intrinsic_control import checks, replay, rewards, subgoals, trees
 from intrinsic_control.agents.replaying import Sampler
@@ -32,7 +33,7 @@ def goal_features(space: TaskSpace, *, unit: Scalar) -> Callable[[Tree], Array]:
     as soon as that comes under control.
     """
     checks.positive(unit=unit)
-    others = (~space.masks.any(axis=0)).nonzero()[0]
+    others = np.flatnonzero(~space.masks.any(axis=0))
 
     def describe(obs: Tree) -> Array:
         own = obs["achieved_goal"]

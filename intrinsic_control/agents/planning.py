@@ -66,10 +66,10 @@ class TaskPlanning:
         env: TaskEnv,
         *,
         unroll_length: int = 10,
-        updates: int = 40,
-        surprise_updates: int = 5,
+        updates: int = 80,
+        surprise_updates: int = 6,
         batch_size: int = 128,
-        capacity: int = 250_000,
+        capacity: int = 100_000,
     ) -> Agent:
         """After every `unroll_length` decisions in each environment, the worker takes `updates`
         steps and the forward model `surprise_updates`. `capacity` counts decisions."""

@@ -109,7 +109,8 @@ def zeros(spec: Tree, num_envs: int) -> Tree:
 def as_action(spec: Tree, action: Tree, num_envs: int) -> Tree:
     """`action` in the types of `spec`, or an error if it has another structure or shape."""
     expected = jax.eval_shape(lambda: zeros(spec, num_envs))
-    if jax.tree.structure(action) != jax.tree.structure(expected):
+    structure: object = jax.tree.structure(expected)
+    if structure != jax.tree.structure(action):
         shapes = jax.tree.map(lambda leaf: list(leaf.shape), expected)
         raise checks.UsageError(f"action must be made of arrays with these shapes: {shapes}")
 

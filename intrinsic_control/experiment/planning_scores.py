@@ -41,7 +41,7 @@ def competence(parts: TaskPlanning, env: TaskEnv, *, final_rounds: int = 5) -> E
         rounds = [measure(key, n, state.params) for n in range(final_rounds if final else 1)]
         solved, plans, chances = zip(*jax.device_get(rounds), strict=True)
         episodes = len(rounds) * env.num_envs // len(names)
-        success = sum(solved) / episodes
+        success = np.sum(solved, axis=0) / episodes
         practice = np.asarray(state.agent_state.practice, np.int64) * env.steps_per_action
 
         def by_task(values: np.ndarray) -> dict[str, Any]:

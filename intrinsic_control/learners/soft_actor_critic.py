@@ -108,8 +108,8 @@ def sac(
 
         def loss(learned: Tree) -> tuple[Array, Metrics]:
             params, critics, log_temperature = learned
-            taken = values(critics, inputs, (batch.action - centre) / reach)
-            critic_loss = sum(jnp.mean((value - target) ** 2) for value in taken) / 2
+            first, second = values(critics, inputs, (batch.action - centre) / reach)
+            critic_loss = jnp.mean((first - target) ** 2 + (second - target) ** 2) / 2
             action, log_density = squashed_gaussian.squash(actor.apply(params, inputs), noise)
             value = jnp.minimum(*values(state.critics, inputs, action))
             actor_loss = jnp.mean(temperature * log_density - value)

@@ -132,4 +132,4 @@ class TaskGraph:
 
     def _as_mask(self, **named: ArrayLike) -> Array:
         checks.shape((len(self),), **named)
-        return jnp.asarray(*named.values(), bool)
+        return jnp.asarray(*named.values(), dtype=bool)

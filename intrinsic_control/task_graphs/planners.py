@@ -16,7 +16,7 @@ from intrinsic_control.types import Array, ArrayLike, Scalar, Tree
 class Planner(NamedTuple):
     init: Callable[[], Tree]
     """() -> state"""
-    plan: Callable[[Array, Tree, Array], Plan]
+    plan: Callable[[Array, Tree, ArrayLike], Plan]
     """(key, state, task) -> the best plan known"""
     explore: Callable[[Array, Tree, Array], Plan]
     """(key, state, task) -> a plan to practise"""
