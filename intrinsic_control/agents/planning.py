@@ -175,7 +175,8 @@ class TaskPlanning:
         if self.surprise:
             scores = jax.vmap(self.surprise.score, (None, 0))(state.surprise, transitions)
             checks.shape(surprise.shape[1:], **{"surprise's score": scores[0]})
-            surprise = scores
+            # Success cuts a held action short, which no model could foresee.
+            surprise = scores * ~transitions.terminated[..., None]
 
         def track(tracker: attempts.Tracker, step: Tree) -> tuple[attempts.Tracker, Tree]:
             transition, chain_now, surprised = step

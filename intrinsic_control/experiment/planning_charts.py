@@ -97,12 +97,18 @@ def surprise(
     return figure
 
 
-def relations(by_task: dict[str, Relations], coordinates: Sequence[str]) -> Figure:
-    """How strongly each pair of coordinates is tied when a task comes under control."""
+def relations(
+    by_task: dict[str, Relations], coordinates: Sequence[str], masks: np.ndarray
+) -> Figure:
+    """How strongly each pair of coordinates is tied when a task comes under control.
+
+    Pairs outside all the tasks' `masks` cannot move a subgoal, and are left blank.
+    """
+    matters = np.logical_or.outer(masks.any(axis=0), masks.any(axis=0))
     figure, panels = _panels(len(by_task), 4.2)
     labels = [_plain(name) for name in coordinates]
     for axes, (name, fitted) in zip(panels, by_task.items(), strict=True):
-        strength = np.sqrt(np.abs(np.triu(fitted.first * fitted.second, 1)))
+        strength = matters * np.sqrt(np.abs(np.triu(fitted.first * fitted.second, 1)))
         axes.imshow(strength + strength.T, cmap="Blues", vmin=0)
         axes.set_xticks(range(len(labels)), labels, rotation=90, fontsize=7)
         axes.set_yticks(range(len(labels)), labels, fontsize=7)

@@ -40,7 +40,7 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
             }
             if isinstance(parts.surprise, Surprise):
                 errors, limit = parts.surprise.errors(surprise_state, plain_transitions(transition))
-                step["surprise"] = errors / limit[None]
+                step["surprise"] = errors / limit[None] * ~transition.terminated[:, None]
             return after, step
 
         actor = rollout.start(start_key, env, policy, params)
@@ -82,7 +82,9 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
             fitted = jax.device_get(params["subgoals"].relations)
             prepared = [name for name in names if len(plans[name]) > 1] or [names[shown]]
             by_task = {name: trees.index(fitted, names.index(name)) for name in prepared}
-            figures["relations"] = charts.relations(by_task, env.coordinate_names)
+            figures["relations"] = charts.relations(
+                by_task, env.coordinate_names, parts.space.masks
+            )
         for name, figure in figures.items():
             figure.savefig(run.folder.path / f"{name}.png", dpi=110)
 

@@ -1,5 +1,6 @@
 """The files of one run: configuration, metrics, summary and checkpoints."""
 
+import importlib
 import json
 import os
 from collections.abc import Iterator
@@ -10,7 +11,6 @@ from typing import Any
 
 import filelock
 import jax
-import orbax.checkpoint as ocp
 
 from intrinsic_control.checks import UsageError
 from intrinsic_control.types import Tree
@@ -54,6 +54,7 @@ class RunFolder:
         """The newest checkpoint, shaped as `like`, with its notes; None if there is none."""
         if not (self.path / "checkpoints").is_dir():
             return None
+        ocp = _orbax()
         with self._checkpoints(read_only=True) as manager:
             if manager.latest_step() is None:
                 return None
@@ -129,6 +130,7 @@ class RunFolder:
 
     def save(self, env_steps: int, state: Tree, notes: dict[str, Any]) -> None:
         """Adds a checkpoint atomically, and keeps the one before it."""
+        ocp = _orbax()
         with self._checkpoints(read_only=False) as manager:
             manager.save(
                 env_steps,
@@ -138,6 +140,7 @@ class RunFolder:
             )
 
     def _checkpoints(self, *, read_only: bool) -> Any:
+        ocp = _orbax()
         writing = {"max_to_keep": 2, "cleanup_tmp_directories": True}
         options = ocp.CheckpointManagerOptions(
             enable_async_checkpointing=False, **({"create": False} if read_only else writing)
@@ -167,3 +170,8 @@ class RunFolder:
             "devices": [device.device_kind for device in jax.devices()],
         }
         self.write_json("run.json", description)
+
+
+def _orbax() -> Any:
+    # Its import takes a second, which a new run need not wait for before it starts.
+    return importlib.import_module("orbax.checkpoint")

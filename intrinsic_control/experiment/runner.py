@@ -20,6 +20,7 @@ from intrinsic_control.experiment.training import TrainState, trainer
 from intrinsic_control.types import Agent, Array, Env
 
 _SECONDS_PER_CALL = 0.5  # How long Ctrl-C and the progress bar wait for the device.
+_RUNS_ONCE = {"xla_backend_optimization_level": 0}  # Optimising would cost more than it saves.
 
 
 class Evaluator(Protocol):
@@ -88,7 +89,7 @@ class _Session:
             jax.random.key(config.seed), 3
         )
         # Tracing comes before any file is made, so that a refused setting leaves nothing behind.
-        self.init = jax.jit(self.trainer.init)
+        self.init = jax.jit(self.trainer.init, compiler_options=_RUNS_ONCE)
         self.shapes = self.init.eval_shape(self.init_key)
         self.iteration = self.reported = self.saved = 0
         self.earlier_seconds = self.training_seconds = 0.0
