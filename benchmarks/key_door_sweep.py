@@ -35,7 +35,7 @@ POINTS = 20
 class Settings:
     out: Path = Path("runs/key_door_sweep")
     methods: tuple[str, ...] = tuple(METHODS)
-    steps: int = 400_000
+    steps: int = 800_000
     seeds: tuple[int, ...] = (0, 1, 2, 3, 4)
 
 

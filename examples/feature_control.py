@@ -38,7 +38,7 @@ class Config(experiment.RunConfig):
     target_encoder: bool = False
     """Take the reward's features from a slowly refreshed copy of the encoder."""
     network: str = "paper"
-    """paper, or quick: without the background, with a layer norm and a path round the LSTM."""
+    """paper, or quick: no background, a layer norm, a path round the LSTM, a head per goal."""
     width: int = 256
     learner: str = "a2c"
     """a2c or ppo."""
@@ -92,7 +92,7 @@ def make_agent(config: Config, env: Env) -> Agent:
         entropy_weight=config.entropy_weight,
     )
     quick = config.network == "quick"
-    head = partial(networks.lstm_policy, width=config.width, skip=quick)
+    head = partial(networks.lstm_policy, width=config.width, skip=quick, head_per_goal=quick)
     encoder = networks.conv_encoder((16, FEATURES), width=config.width, layer_norm=quick)
     encoder = networks.without_background(encoder) if quick else encoder
     if config.agent == "flat":

@@ -33,6 +33,7 @@ def lstm_policy(
     num_goals: int | None = None,
     width: int = 256,
     skip: bool = False,
+    head_per_goal: bool = False,
 ) -> ActorCritic:
     """An LSTM over the observation, the last action and its reward; linear policy and value.
 
@@ -42,20 +43,30 @@ def lstm_policy(
         num_goals: for a worker with discrete goals, their number; `obs["goal"]` becomes one-hot.
             All other leaves of the observation are flattened and joined.
         skip: let the policy and the value read the LSTM's input as well as its output.
+        head_per_goal: give each of `num_goals` its own policy and value layer, so that the noise
+            of one goal's rewards does not move the policy for the others.
     """
     spec = _checked(action_spec)
     checks.count(width=width, num_goals=1 if num_goals is None else num_goals)
     size = spec.num_values if isinstance(spec, Discrete) else math.prod(spec.shape)
+    heads = num_goals if head_per_goal and num_goals else 1
 
     def inputs(obs: Tree, previous: Array) -> Array:
         leaves = jax.tree.leaves((_with_one_hot_goal(obs, num_goals), previous))
         flat = [jnp.reshape(leaf, (*previous.shape[:-1], -1)) for leaf in leaves]
         return jnp.concatenate(flat, axis=-1, dtype=jnp.float32)
 
-    def predict(params: Tree, x: Array, hidden: Array) -> tuple[Distribution, Array]:
+    def predict(params: Tree, obs: Tree, x: Array, hidden: Array) -> tuple[Distribution, Array]:
         hidden = jnp.concatenate([hidden, x], axis=-1) if skip else hidden
-        output = dense.apply(params["policy"], hidden)
-        value = dense.apply(params["value"], hidden)[..., 0]
+
+        def read(layer: dense.Layer) -> Array:
+            outputs = dense.apply(layer, hidden)
+            if heads == 1:
+                return outputs
+            outputs = outputs.reshape(*hidden.shape[:-1], heads, -1)
+            return jnp.take_along_axis(outputs, obs["goal"][..., None, None], axis=-2)[..., 0, :]
+
+        output, value = read(params["policy"]), read(params["value"])[..., 0]
         if isinstance(spec, Discrete):
             return Categorical(output), value
         return Gaussian(output, jnp.broadcast_to(params["log_std"], output.shape)), value
@@ -66,8 +77,8 @@ def lstm_policy(
         read = width + skip * x.shape[-1]
         return {
             "lstm": lstm.init(keys[0], x.shape[-1], width),
-            "policy": dense.init(keys[1], read, size, norm=0.01),
-            "value": dense.init(keys[2], read, 1),
+            "policy": dense.init(keys[1], read, heads * size, norm=0.01),
+            "value": dense.init(keys[2], read, heads),
             **({"log_std": jnp.zeros(size, jnp.float32)} if isinstance(spec, Box) else {}),
         }
 
@@ -85,7 +96,7 @@ def lstm_policy(
         context = trees.select(first, jax.tree.map(jnp.zeros_like, context), context)
         x = inputs(timestep.obs, context.previous)
         memory = lstm.step(params["lstm"], context.memory, x)
-        distribution, value = predict(params, x, memory.hidden)
+        distribution, value = predict(params, timestep.obs, x, memory.hidden)
         sample = distribution.sample(key)
 
         # An episode or a goal that has just ended leaves a second state to be valued.
@@ -94,7 +105,7 @@ def lstm_policy(
 
         def value_final() -> Array:
             hidden = lstm.step(params["lstm"], carry.memory, final_x).hidden
-            return jnp.where(apart, predict(params, final_x, hidden)[1], value)
+            return jnp.where(apart, predict(params, timestep.final_obs, final_x, hidden)[1], value)
 
         choice = Choice(
             sample=sample,
@@ -111,7 +122,7 @@ def lstm_policy(
 
     def replay(params: Tree, obs: Tree, choices: Choice) -> tuple[Distribution, Array]:
         memory, xs = trees.index(choices.context.memory, 0), inputs(obs, choices.context.previous)
-        return predict(params, xs, lstm.unroll(params["lstm"], memory, xs, choices.first))
+        return predict(params, obs, xs, lstm.unroll(params["lstm"], memory, xs, choices.first))
 
     return ActorCritic(init, initial_carry, act, replay)
 

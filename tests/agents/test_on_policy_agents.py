@@ -47,19 +47,24 @@ def recorder():
     return Learner(lambda key, params, batch: (), update)
 
 
-def batches(env, agent):
-    """What the learners were last given in one iteration, and the trajectory."""
+def batches(env, agent, restarts=1):
+    """What the learners were last given, and the trajectory, in iterations that start afresh."""
 
     def run():
-        params = agent.policy.init(KEY, env.reset(KEY)[1])
-        actor = experiment.rollout.start(KEY, env, agent.policy, params)
-        state = agent.init(KEY, params, actor.timestep)
-        _, trajectory = experiment.rollout.unroll(
-            KEY, env, agent.policy, params, actor, length=agent.unroll_length
-        )
-        return agent.learn(KEY, state, params, trajectory)[2], trajectory
+        timestep = env.reset(KEY)[1]
+        params = agent.policy.init(KEY, timestep)
 
-    return jax.device_get(jax.jit(run)())
+        def iterate(state, _):
+            actor = experiment.rollout.start(KEY, env, agent.policy, params)
+            _, trajectory = experiment.rollout.unroll(
+                KEY, env, agent.policy, params, actor, length=agent.unroll_length
+            )
+            state, _, given = agent.learn(KEY, state, params, trajectory)
+            return state, (given, trajectory)
+
+        return jax.lax.scan(iterate, agent.init(KEY, params, timestep), length=restarts)[1]
+
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[-1], jax.jit(run)())
 
 
 def hierarchy(**settings):
@@ -143,6 +148,18 @@ def test_what_each_level_is_trained_on():
     np.testing.assert_array_equal(given["manager/choices"].sample, trajectory.extras.goal[[0, 3]])
 
 
+def test_an_option_that_a_restart_cuts_off_is_left_out():
+    env = probe(lambda *_: 1, length=50, num_envs=1)
+    agent = agents.two_level(
+        hierarchy(),
+        worker_learner=recorder(),
+        manager_learner=recorder(),
+        unroll_length=4,
+        manager_unroll_length=3,
+    )
+    assert batches(env, agent, restarts=2)[0]["manager/mask"][:, 0].tolist() == [True, False, True]
+
+
 def test_no_option_is_lost_when_every_step_ends_one():
     a2c = learners.a2c(optax.sgd(0.0))
     agent = agents.two_level(
@@ -156,23 +173,32 @@ def test_no_option_is_lost_when_every_step_ends_one():
     assert manager.updates == 10 and (manager.queue.size == 1).all()
 
 
-@pytest.mark.parametrize(("trained", "other"), [("worker", "manager"), ("manager", "worker")])
-def test_a_loss_changes_its_own_level_and_the_encoder_only(trained, other):
-    env = probe(lambda *_: 1, length=5)
-    rates = {f"{trained}_learner": 0.1, f"{other}_learner": 0.0}
-    agent = agents.two_level(
-        hierarchy(encoder=SCALE, target_encoder=True),
-        **{name: learners.a2c(optax.sgd(rate)) for name, rate in rates.items()},
-        unroll_length=8,
-        manager_unroll_length=1,
-        target_period=16,
-    )
-    trainer = experiment.trainer(env, agent)
-    advance, start = jax.jit(trainer.advance), jax.jit(trainer.init)(KEY)
-    after_one, after_two = (advance(KEY, start, until).params for until in (1, 2))
-    same = jax.tree.map(np.array_equal, start.params, after_one)
-    assert {name for name in same if not jax.tree.all(same[name])} == {"encoder", trained}
-    assert after_two["target"] == after_two["encoder"] != 1
+def test_a_loss_changes_its_own_level_and_the_encoder_only():
+    def changes(worker_rate, manager_rate):
+        agent = agents.two_level(
+            hierarchy(encoder=SCALE, target_encoder=True),
+            worker_learner=learners.a2c(optax.sgd(worker_rate)),
+            manager_learner=learners.a2c(optax.sgd(manager_rate)),
+            unroll_length=8,
+            manager_unroll_length=1,
+            target_period=16,
+        )
+        trainer = experiment.trainer(probe(lambda *_: 1, length=5), agent)
+        start = trainer.init(KEY)
+
+        def once(state, until):
+            state = trainer.advance(KEY, state, until)
+            return state, jax.tree.map(lambda a, b: abs(a - b).sum(), state.params, start.params)
+
+        moved = jax.lax.scan(once, start, jnp.array([1, 2]))[1]
+        return {name: sum(jax.tree.leaves(part)) for name, part in moved.items()}
+
+    # [which level learns, iteration]
+    moved = jax.jit(jax.vmap(changes))(*0.1 * jnp.eye(2))
+    assert (moved["encoder"] > 0).all()
+    assert (moved["worker"][:, 0] > 0).tolist() == [True, False]
+    assert (moved["manager"][:, 0] > 0).tolist() == [False, True]
+    np.testing.assert_array_equal(moved["target"], moved["encoder"] * np.array([[0, 1]]))
 
 
 def test_ppo_starts_each_update_at_a_ratio_of_one_on_pixels():

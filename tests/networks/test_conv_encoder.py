@@ -14,18 +14,20 @@ def random_frames(*shape):
     return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
 
 
-def with_flax(params, frames):
+def with_flax(layer_norm, params, frames):
     x = frames / 255
     for layer, stride in zip(params["convolutions"], (4, 2), strict=True):
         convolution = nn.Conv(len(layer["bias"]), (2 * stride,) * 2, stride, padding="SAME")
         x = nn.relu(convolution.apply({"params": layer}, x))
     flat = x.transpose(0, 3, 1, 2).reshape(len(x), -1)
-    return nn.relu(nn.Dense(8).apply({"params": params["dense"]}, flat)), x.mean((1, 2))
+    hidden = nn.Dense(8).apply({"params": params["dense"]}, flat)
+    norm = nn.LayerNorm(1e-5, use_bias=False, use_scale=False)
+    return nn.relu(norm.apply({}, hidden) if layer_norm else hidden), x.mean((1, 2))
 
 
-@pytest.mark.parametrize("as_matmuls", [False, True])
-def test_values_and_gradients_match_flax_with_and_without_reuse(as_matmuls):
-    encoder = networks.conv_encoder((3, 5), width=8, as_matmuls=as_matmuls)
+@pytest.mark.parametrize(("as_matmuls", "layer_norm"), [(False, True), (True, False)])
+def test_values_and_gradients_match_flax_with_and_without_reuse(as_matmuls, layer_norm):
+    encoder = networks.conv_encoder((3, 5), width=8, layer_norm=layer_norm, as_matmuls=as_matmuls)
     frames = random_frames(2, 64, 21, 16, 2)  # Odd sides, and two groups in each step.
     random = np.random.default_rng(1)
     params = jax.tree.map(
@@ -43,9 +45,11 @@ def test_values_and_gradients_match_flax_with_and_without_reuse(as_matmuls):
 
         acted = jax.lax.map(lambda step: encoder.apply(params, step), frames)
         ours = acted.embedding[1], acted.features[1], gradient(embed, None)
-        oracle = gradient(lambda params: with_flax(params, frames.reshape(128, 21, 16, 2))[0])
+        oracle = gradient(
+            lambda params: with_flax(layer_norm, params, frames.reshape(128, 21, 16, 2))[0]
+        )
         return (*ours, gradient(embed, acted.activations)), (
-            *with_flax(params, frames[1]),
+            *with_flax(layer_norm, params, frames[1]),
             oracle,
             oracle,
         )

@@ -65,6 +65,23 @@ def test_a_truncation_is_valued_with_the_old_memory_and_then_forgotten():
     np.testing.assert_allclose(choices.value[3], uninterrupted[0], atol=1e-6)
 
 
+def test_a_goal_trains_only_its_own_head():
+    policy = networks.lstm_policy(3, num_goals=4, width=8, skip=True, head_per_goal=True)
+    timesteps = stream()
+    obs = {"obs": timesteps.obs, "goal": np.full(timesteps.reward.shape, 2)}
+    timesteps = timesteps._replace(obs=obs, final_obs=obs)
+    choices = play(policy, timesteps)[1]
+
+    def loss(params):
+        distribution, value = policy.replay(params, obs, choices)
+        return (distribution.log_prob(choices.sample) + value).sum()
+
+    first = jax.tree.map(lambda leaf: leaf[0], timesteps)
+    gradient = jax.jit(lambda: jax.grad(loss)(policy.init(KEY, first)))()
+    assert np.flatnonzero(gradient["value"]["bias"]).tolist() == [2]
+    assert np.flatnonzero(gradient["policy"]["bias"]).tolist() == [6, 7, 8]
+
+
 def test_bad_input_is_named():
     with pytest.raises(checks.UsageError, match="action_spec"):
         networks.lstm_policy(Box((2,), 0, 5, np.int32))
