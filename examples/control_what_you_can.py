@@ -79,7 +79,7 @@ def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:
     worker = learners.sac(
         actor=networks.mlp((64, 64), 2 * env.action_spec.control.shape[0]),
         critic=networks.mlp((64, 64), 1),
-        optimiser=optax.adam(config.learning_rate),
+        optimizer=optax.adam(config.learning_rate),
         action_spec=env.action_spec.control,
         features=agents.goal_features(space, unit=radius),
         discount=0.92,

@@ -16,7 +16,7 @@ class Moments(NamedTuple):
 
 
 def init(shape: tuple[int, ...] = ()) -> Moments:
-    """Moments of no samples, under which `standardise` changes nothing."""
+    """Moments of no samples, under which `standardize` changes nothing."""
     return Moments(jnp.float32(0), jnp.zeros(shape), jnp.ones(shape))
 
 
@@ -36,7 +36,7 @@ def deviation(moments: Moments, *, floor: Scalar = 0.01) -> Array:
     return jnp.maximum(jnp.sqrt(moments.variance), floor)
 
 
-def standardise(moments: Moments, x: ArrayLike, *, floor: Scalar = 0.01) -> Array:
+def standardize(moments: Moments, x: ArrayLike, *, floor: Scalar = 0.01) -> Array:
     """(x − mean) / deviation, for `x` with any leading axes."""
     x = checks.floats(x)
     leading = x.shape[: x.ndim - moments.mean.ndim]

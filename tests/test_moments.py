@@ -9,12 +9,12 @@ def test_batches_of_any_size_give_the_moments_of_all_the_data():
     for batch in np.split(data, [1, 30, 31]):
         state = moments.update(state, batch)
     expected = (data - data.mean(0)) / data.std(0)
-    np.testing.assert_allclose(moments.standardise(state, data), expected, atol=1e-3)
+    np.testing.assert_allclose(moments.standardize(state, data), expected, atol=1e-3)
 
 
 def test_constant_data_standardise_to_zero():
     data = np.full(3, 2.0)
-    assert moments.standardise(moments.update(moments.init(), data), data).tolist() == [0, 0, 0]
+    assert moments.standardize(moments.update(moments.init(), data), data).tolist() == [0, 0, 0]
 
 
 def test_memory_caps_the_weight_of_the_past():

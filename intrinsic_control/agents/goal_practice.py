@@ -16,7 +16,7 @@ from intrinsic_control.types import Array, Scalar, Transition, Tree
 _SIGHT = 8.0
 
 
-class Experience(NamedTuple):
+class AimedStep(NamedTuple):
     """What replay stores: a transition between plain observations, and what it was aiming for."""
 
     transition: Transition
@@ -60,7 +60,7 @@ def across_tasks(
     share: Scalar = 0.8,
     horizon: int | None = None,
 ) -> Sampler:
-    """Makes `sample(key, buffer, size)`, which relabels a `share` of stored `Experience`.
+    """Makes `sample(key, buffer, size)`, which relabels a `share` of stored `AimedStep`s.
 
     A relabelled transition gets a task whose coordinates moved in it and ended up at least
     `min_move` away, within `horizon` steps, with that later place as its goal. Any other task
@@ -72,7 +72,7 @@ def across_tasks(
     def sample(key: Array, buffer: replay.Buffer, size: int) -> Transition:
         slot_key, step_key, choice_key = jax.random.split(key, 3)
         slots = replay.sample(slot_key, buffer, size)
-        stored: Experience = replay.read(buffer, slots.step, slots.env)
+        stored: AimedStep = replay.read(buffer, slots.step, slots.env)
         later_step = subgoals.future_step(step_key, slots, horizon=horizon)
         later = replay.read(buffer, later_step, slots.env).transition.next_obs
         transition = stored.transition

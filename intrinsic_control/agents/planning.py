@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from intrinsic_control import checks, replay, subgoals, task_graphs, trees
 from intrinsic_control.agents import attempts
-from intrinsic_control.agents.goal_practice import Experience
+from intrinsic_control.agents.goal_practice import AimedStep
 from intrinsic_control.agents.replaying import Sampler, blank_transition, rehearse, uniformly
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.learners.soft_actor_critic import OffPolicy
@@ -50,7 +50,7 @@ class TaskPlanning:
     """It scores [N, K]. Without it, only successes teach."""
     worker: OffPolicy
     sample: Sampler
-    """Draws the worker's batches from stored `Experience`."""
+    """Draws the worker's batches from stored `AimedStep`s."""
 
     def solver(self, tasks: ArrayLike) -> Policy:
         """Pursues `tasks[b]` in environment b, with the best plan known."""
@@ -95,7 +95,7 @@ class TaskPlanning:
             worker_key, surprise_key = jax.random.split(key)
             blank = blank_transition(env, timestep)
             transition, task = plain_transitions(blank), blank.action.task
-            example = Experience(transition, task, timestep.obs["goals"][:, 0])
+            example = AimedStep(transition, task, timestep.obs["goals"][:, 0])
             batch = self.sample(key, replay.add(replay.init(example, capacity=1), example, task), 1)
             return PlanningState(
                 worker=self.worker.learner.init(worker_key, params["worker"], batch),
@@ -113,7 +113,7 @@ class TaskPlanning:
             trackers, params = self._review(
                 env, state, params, transitions, following.chain, trajectory.info["success"]
             )
-            experience = Experience(transitions, following.task, following.goal)
+            experience = AimedStep(transitions, following.task, following.goal)
             state = state._replace(
                 buffer=replay.extend(state.buffer, experience, steps.done),
                 trackers=trackers,

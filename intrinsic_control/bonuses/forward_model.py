@@ -23,7 +23,7 @@ from intrinsic_control.types import (
 
 class SurpriseState(NamedTuple):
     params: Tree
-    optimiser: optax.OptState
+    optimizer: optax.OptState
     observations: moments.Moments
     changes: moments.Moments
     errors: moments.Moments
@@ -44,7 +44,7 @@ def surprise_limit(mean: ArrayLike, deviation: ArrayLike, *, threshold: Scalar =
 
 def surprise(
     network: Network,
-    optimiser: optax.GradientTransformation,
+    optimizer: optax.GradientTransformation,
     *,
     groups: ArrayLike | None = None,
     threshold: Scalar = 5.0,
@@ -53,8 +53,8 @@ def surprise(
 ) -> Surprise:
     """Scores 1 where some coordinate's prediction error exceeds μ + `threshold`·σ, else 0.
 
-    `network` maps a standardised observation [N, D] and an action [N, A] (one-hot, if it is
-    discrete) to the standardised change [N, D]. μ and σ are those of the last `memory` or so
+    `network` maps a standardized observation [N, D] and an action [N, A] (one-hot, if it is
+    discrete) to the standardized change [N, D]. μ and σ are those of the last `memory` or so
     training errors, with σ at least 0.01. Nothing surprises until the model has trained on
     `warmup` transitions.
 
@@ -70,7 +70,7 @@ def surprise(
             checks.shape((None, obs.shape[1]), groups=groups)
         params = network.init(key, obs, action)
         blank = moments.init(obs.shape[1:])
-        return SurpriseState(params, optimiser.init(params), blank, blank, blank)
+        return SurpriseState(params, optimizer.init(params), blank, blank, blank)
 
     def errors(state: SurpriseState, transitions: Transition) -> tuple[Array, Array]:
         residual = _residual(network, state.params, state, transitions)
@@ -98,10 +98,10 @@ def surprise(
             return jnp.mean(residual**2), residual
 
         (value, residual), gradient = jax.value_and_grad(loss, has_aux=True)(state.params)
-        steps, optimiser_state = optimiser.update(gradient, state.optimiser, state.params)
+        steps, optimizer_state = optimizer.update(gradient, state.optimizer, state.params)
         return state._replace(
             params=optax.apply_updates(state.params, steps),
-            optimiser=optimiser_state,
+            optimizer=optimizer_state,
             errors=moments.update(state.errors, _raw(state, residual), memory=memory),
         ), {"loss": value}
 
@@ -124,9 +124,9 @@ def _residual(
 ) -> Array:
     obs, action, next_obs = _arrays(transitions)
     checks.shape((None, len(state.observations.mean)), obs=obs)
-    prediction = network.apply(params, moments.standardise(state.observations, obs), action)
+    prediction = network.apply(params, moments.standardize(state.observations, obs), action)
     checks.shape(obs.shape, **{"the network's output": prediction})
-    return prediction - moments.standardise(state.changes, next_obs - obs)
+    return prediction - moments.standardize(state.changes, next_obs - obs)
 
 
 def _raw(state: SurpriseState, residual: Array) -> Array:

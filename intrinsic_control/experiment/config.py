@@ -1,6 +1,7 @@
 """The settings that every run has, and the command line built from them."""
 
 import dataclasses
+import json
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -44,7 +45,7 @@ class RunConfig:
         object.__setattr__(self, field, known[checks.choice(field, getattr(self, field), known)])
 
     def as_json(self) -> dict[str, Any]:
-        return {**dataclasses.asdict(self), "out": str(self.out)}
+        return json.loads(json.dumps(dataclasses.asdict(self), default=str))
 
 
 Config = TypeVar("Config", bound=RunConfig)

@@ -90,11 +90,11 @@ class RunFolder:
 
     def check_config(self, config: dict[str, Any], *, may_differ: set[str]) -> None:
         """Refuses a configuration that is not the stored one."""
-        stored, given = self.description()["config"], json.loads(json.dumps(config))
+        stored = self.description()["config"]
         differences = [
-            f"{name} (stored {stored.get(name)!r}, given {given.get(name)!r})"
-            for name in sorted((stored.keys() | given.keys()) - may_differ)
-            if stored.get(name) != given.get(name)
+            f"{name} (stored {stored.get(name)!r}, given {config.get(name)!r})"
+            for name in sorted((stored.keys() | config.keys()) - may_differ)
+            if stored.get(name) != config.get(name)
         ]
         if differences:
             raise UsageError(

@@ -210,7 +210,7 @@ class _Session:
         names = [
             jax.tree_util.keystr(path, simple=True, separator="/")
             for path, leaf in jax.tree.leaves_with_path(named)
-            if not np.isfinite(leaf).all()
+            if jax.dtypes.issubdtype(leaf.dtype, np.inexact) and not np.isfinite(leaf).all()
         ]
         if names:
             kept = (

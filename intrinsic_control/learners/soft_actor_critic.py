@@ -34,7 +34,7 @@ class SACState(NamedTuple):
     critics: tuple[Tree, Tree]
     target_critics: tuple[Tree, Tree]
     log_temperature: Array
-    optimiser: optax.OptState
+    optimizer: optax.OptState
 
 
 def flatten(obs: Tree) -> Array:
@@ -53,7 +53,7 @@ def td_target(transitions: Transition, next_value: Array, *, discount: Scalar) -
 def sac(
     actor: Network,
     critic: Network,
-    optimiser: optax.GradientTransformation,
+    optimizer: optax.GradientTransformation,
     *,
     action_spec: Tree,
     features: Callable[[Tree], Array] = flatten,
@@ -90,8 +90,8 @@ def sac(
             for key in jax.random.split(key)
         )
         critics, log_temperature = (first, second), jnp.log(jnp.float32(initial_temperature))
-        optimiser_state = optimiser.init((params, critics, log_temperature))
-        return SACState(critics, jax.tree.map(jnp.copy, critics), log_temperature, optimiser_state)
+        optimizer_state = optimizer.init((params, critics, log_temperature))
+        return SACState(critics, jax.tree.map(jnp.copy, critics), log_temperature, optimizer_state)
 
     def update(
         key: Array, state: SACState, params: Tree, batch: Transition
@@ -124,10 +124,10 @@ def sac(
 
         learned = params, state.critics, state.log_temperature
         gradient, metrics = jax.grad(loss, has_aux=True)(learned)
-        steps, optimiser_state = optimiser.update(gradient, state.optimiser, learned)
+        steps, optimizer_state = optimizer.update(gradient, state.optimizer, learned)
         params, critics, log_temperature = optax.apply_updates(learned, steps)
         targets = optax.incremental_update(critics, state.target_critics, target_step)
-        return SACState(critics, targets, log_temperature, optimiser_state), params, metrics
+        return SACState(critics, targets, log_temperature, optimizer_state), params, metrics
 
     policy = Policy(
         init=lambda key, timestep: actor.init(key, features(timestep.obs)),

@@ -87,7 +87,7 @@ def relational(
             jax.tree.map(lambda weights: weights * emphasis, state.relations)
         )
         curvature, slope = (form[request.next_task] for form in forms)
-        best = relations.minimise(curvature, slope, request.observation, free)
+        best = relations.minimize(curvature, slope, request.observation, free)
         untaught = fallback.propose(key, fallback.init(), request)
         checks.shape((space.goal_size,), **{"the fallback's goal": untaught})
         taught = state.seen[request.next_task] >= min_positives

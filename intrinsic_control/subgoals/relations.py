@@ -67,7 +67,7 @@ def attention_argmax(relations: Relations, observation: ArrayLike, free: ArrayLi
     >>> [round(x, 3) for x in best.tolist()]
     [5.0, 7.0]
     """
-    return minimise(*quadratic_form(relations), observation, free)
+    return minimize(*quadratic_form(relations), observation, free)
 
 
 def quadratic_form(relations: Relations) -> tuple[Array, Array]:
@@ -78,8 +78,8 @@ def quadratic_form(relations: Relations) -> tuple[Array, Array]:
     return curvature, jnp.sum(first * offset, 1) + jnp.sum(second * offset, 0)
 
 
-def minimise(curvature: Array, slope: Array, observation: ArrayLike, free: ArrayLike) -> Array:
-    """Minimises sᵀHs + 2gᵀs over the `free` coordinates, starting from `observation`."""
+def minimize(curvature: Array, slope: Array, observation: ArrayLike, free: ArrayLike) -> Array:
+    """Minimizes sᵀHs + 2gᵀs over the `free` coordinates, starting from `observation`."""
     observation, free = checks.floats(observation), jnp.asarray(free, bool)
     checks.shape(slope.shape, observation=observation, free=free)
     # Products and sums, not a matmul: accelerators round those to 3 digits by default.
@@ -98,7 +98,7 @@ def fit_relations(
 ) -> Relations:
     """Fits G to the `valid` rows of `positives` [N, D], without gradient descent.
 
-    Each pair gets the line of least variance through its standardised points, reweighted so
+    Each pair gets the line of least variance through its standardized points, reweighted so
     that outliers fade, and scaled so that its residual has unit variance. A pair is dropped
     unless chance would align it so well with probability below `significance`.
     """
@@ -114,14 +114,14 @@ def fit_relations(
     def line(weights: Array) -> tuple[Relations, Array]:
         weights = weights / jnp.maximum(weights.sum(0, keepdims=True), 1e-12)
 
-        def standardised(values: Array) -> tuple[Array, Array, Array]:
+        def standardized(values: Array) -> tuple[Array, Array, Array]:
             mean = jnp.sum(weights * values, 0)
             centred = values - mean[None]
             deviation = jnp.sqrt(jnp.sum(weights * centred**2, 0) + _LEAST_DEVIATION**2)
             return mean, deviation, centred / deviation[None]
 
-        x_mean, x_deviation, x_score = standardised(x)
-        y_mean, y_deviation, y_score = standardised(y)
+        x_mean, x_deviation, x_score = standardized(x)
+        y_mean, y_deviation, y_score = standardized(y)
         correlation = jnp.where(jnp.eye(size), 0.0, jnp.sum(weights * x_score * y_score, 0))
         looseness = jnp.maximum(2 * (1 - jnp.abs(correlation)), 0.0) + _TIGHTEST
         scale = jax.lax.rsqrt(looseness)

@@ -5,7 +5,7 @@ import pytest
 
 from intrinsic_control import agents, options, replay, rewards, task_graphs, trees
 from intrinsic_control.agents import attempts
-from intrinsic_control.agents.goal_practice import Experience
+from intrinsic_control.agents.goal_practice import AimedStep
 from intrinsic_control.types import Transition
 
 SPACE = task_graphs.TaskSpace({"agent": [0], "tool": [1], "heavy": [2]}, observation_size=3)
@@ -41,7 +41,7 @@ def test_hindsight_picks_only_tasks_that_moved():
     states = np.c_[agent, np.maximum(agent, 3), np.full(7, 9.0)][:, None]
     last = np.arange(6)[:, None] == 5
     steps = Transition(states[:-1], np.zeros((6, 1, 1)), np.zeros((6, 1)), states[1:], last, last)
-    stored = Experience(steps, np.full((6, 1), 2), np.full((6, 1, 1), -1.0))
+    stored = AimedStep(steps, np.full((6, 1), 2), np.full((6, 1, 1), -1.0))
     buffer = replay.extend(replay.init(trees.index(stored, 0), capacity=6), stored, last)
 
     def reward(step):

@@ -89,7 +89,7 @@ def test_the_fit_finds_a_fixed_place_and_ignores_invalid_rows():
     np.testing.assert_allclose(best, [1, 4, 1], atol=1e-2)
 
 
-def test_the_generator_falls_back_until_it_has_learned_and_frees_earlier_stages():
+def test_the_generator_falls_back_until_it_has_learned():
     space = task_graphs.TaskSpace({"agent": [0], "tool": [1], "heavy": [2]}, observation_size=3)
     generator = subgoals.relational(space, fallback=subgoals.scripted(lambda request: [99]))
     request = subgoals.Request(jnp.array([1.0, 1.0, 7.0]), 1, 2, jnp.array([True, True, False]))
@@ -99,8 +99,30 @@ def test_the_generator_falls_back_until_it_has_learned_and_frees_earlier_stages(
         state = jax.jit(generator.update)(state, jnp.full((3, 3), place), np.array([0, 0, 1]))
     assert proposals == [99] * 5 and state.seen.tolist() == [0, 0, 5]
     assert generator.propose(KEY, state, request)[0] == pytest.approx(7, abs=0.05)
-    tool_only = request._replace(controlled=jnp.array([False, True, False]))
-    assert generator.propose(KEY, state, tool_only)[0] == pytest.approx(4, abs=0.05)
+
+
+def test_a_tool_that_was_always_carried_does_not_pull_the_subgoal():
+    space = task_graphs.TaskSpace({"agent": [0], "tool": [1], "box": [2]}, observation_size=3)
+    generator = subgoals.relational(space, fallback=subgoals.scripted(lambda request: [99]))
+    state = generator.init()
+    for place in (-6.0, 3.0, 8.0, -2.0, 5.0):
+        state = jax.jit(generator.update)(state, jnp.full((3, 3), place), np.array([0, 0, 1]))
+    request = subgoals.Request(jnp.array([0.0, -7.0, 7.0]), 0, 2, jnp.array([True, False, False]))
+    assert generator.propose(KEY, state, request)[0] == pytest.approx(7, abs=0.2)
+
+
+def test_earlier_stages_move_with_the_subgoal():
+    # The agent must be at the box, and the tool, which it carries, 2 behind the agent.
+    space = task_graphs.TaskSpace({"agent": [0], "tool": [1], "box": [2]}, observation_size=3)
+    generator = subgoals.relational(space, fallback=subgoals.scripted(lambda request: [99]))
+    first, offset = np.zeros((2, 3, 3, 3))
+    first[2, 0, 1:], offset[2, 0, 1] = 1, -2
+    state = generator.init()._replace(
+        relations=subgoals.Relations(first, -first, offset), seen=jnp.full(3, 9)
+    )
+    for controlled, goal in [([True, True, False], 5), ([False, True, False], -1)]:
+        request = subgoals.Request(jnp.array([1.0, 1.0, 7.0]), 1, 2, jnp.array(controlled))
+        assert generator.propose(KEY, state, request)[0] == pytest.approx(goal, abs=0.01)
 
 
 def test_random_subgoals_use_the_key_and_the_current_task():

@@ -45,8 +45,10 @@ def practised(selector, successes, surprised=(False, False, False)):
 
 def test_the_bandit_prefers_the_improving_task_to_the_mastered_and_the_hopeless():
     rounds = np.arange(60)
-    chances = practised(tg.bandit_selector(3), np.c_[rounds >= 0, rounds >= 52, rounds < 0])
-    assert chances[1] > 0.8 and chances[2] == pytest.approx(0.05)
+    chances = practised(
+        tg.bandit_selector(3, optimism=0.0), np.c_[rounds >= 0, rounds >= 52, rounds < 0]
+    )
+    assert chances[1] > 0.8 and chances[2] == pytest.approx(0.1 / 3)
 
 
 def test_surprise_draws_the_bandit_only_to_tasks_that_still_fail():
@@ -55,9 +57,18 @@ def test_surprise_draws_the_bandit_only_to_tasks_that_still_fail():
     assert chances[1] > 0.85
 
 
+def test_optimism_fades_only_with_a_tasks_own_attempts():
+    selector = tg.bandit_selector(2, step_size=0.5, epsilon=0.0)
+    failure = tg.Attempt(tg.Plan(jnp.array([1, -1])), False, 1.0, jnp.zeros(2))
+    chances = selector.probabilities(selector.update(selector.init(), failure))
+    np.testing.assert_allclose(chances, [2 / 3, 1 / 3], rtol=1e-6)
+
+
 def test_float_settings_can_be_swept_with_vmap():
     successes = np.tile([True, False, False], (5, 1))
-    swept = jax.vmap(lambda share: practised(tg.bandit_selector(3, epsilon=share), successes))
+    swept = jax.vmap(
+        lambda share: practised(tg.bandit_selector(3, epsilon=share, optimism=0.0), successes)
+    )
     np.testing.assert_allclose(swept(jnp.array([0.0, 1.0])), [[1, 0, 0], [1 / 3] * 3], atol=1e-6)
 
 
