@@ -40,10 +40,14 @@ class Settings:
     seconds: float = 3.0
     """Of each contender's turn."""
     torch: bool = True
+    without_overlap: bool = False
+    """Also time the agent with the emulator and the network taking turns."""
 
 
-def two_level(config: feature_control.Config) -> Work:
-    env = feature_control.make_env(config, num_envs=config.num_envs, seed=0)
+def two_level(config: feature_control.Config, *, overlap: bool) -> Work:
+    env = envs.from_envpool(
+        config.env, num_envs=config.num_envs, seed=0, overlap=overlap, **envs.FEATURE_CONTROL_ATARI
+    )
     trainer = experiment.trainer(env, feature_control.make_agent(config, env))
     key, advance = jax.random.key(0), jax.jit(trainer.advance, donate_argnums=1)
     state, stride = jax.jit(trainer.init)(key), max(2000 // trainer.steps_per_iteration, 1)
@@ -95,7 +99,12 @@ def main(settings: Settings) -> None:
         learner=settings.learner,
         control=settings.control,
     )
-    contenders = {"emulator": partial(emulator, config), "two-level": partial(two_level, config)}
+    contenders = {
+        "emulator": partial(emulator, config),
+        "two-level": partial(two_level, config, overlap=True),
+    }
+    if settings.without_overlap:
+        contenders["two-level, no overlap"] = partial(two_level, config, overlap=False)
     if settings.torch and not importlib.util.find_spec("torch"):
         raise SystemExit("error: the peer needs `pip install torch`; or give --no-torch")
     if settings.torch:

@@ -15,7 +15,7 @@ from intrinsic_control import checks, trees
 from intrinsic_control.checks import UsageError
 from intrinsic_control.envs import batching
 from intrinsic_control.envs.envpool_host import Pool
-from intrinsic_control.types import Array, Box, Env, TimeStep, Tree
+from intrinsic_control.types import Array, Env, TimeStep, Tree
 
 FEATURE_CONTROL_ATARI = MappingProxyType(
     {
@@ -87,11 +87,7 @@ def from_envpool(
                 "raise num_envs, or make one environment for each seed"
             )
 
-        timestep = unbatched(key, *inputs)
-        if not first.is_atari:
-            return timestep
-        obs, final_obs = (jnp.moveaxis(frames, 1, -1) for frames in timestep[:2])
-        return timestep._replace(obs=obs, final_obs=final_obs)
+        return unbatched(key, *inputs)
 
     def reset_pools() -> TimeStep:
         return _join([pool.reset() for pool in pools])
@@ -134,12 +130,9 @@ def from_envpool(
         for pool in pools:
             pool.close()
 
-    spec = first.observation_spec
     return Env(
         num_envs=num_envs,
-        observation_spec=Box((*spec.shape[1:], spec.shape[0]), 0, 255, np.uint8)
-        if first.is_atari
-        else spec,
+        observation_spec=first.observation_spec,
         action_spec=first.action_spec,
         reset=reset,
         step=step,

@@ -17,8 +17,11 @@ class Pool:
 
     def __init__(self, pool: Any) -> None:
         self._pool, self._count = pool, len(pool)
-        self.is_atari = "Atari" in type(pool).__name__
+        self._is_atari = "Atari" in type(pool).__name__
         self.observation_spec = _to_spec(pool.observation_space)
+        if self._is_atari:
+            channels, *sides = self.observation_spec.shape
+            self.observation_spec = Box((*sides, channels), 0, 255, np.uint8)
         self.action_spec = _to_spec(pool.action_space)
         info = {
             name.removeprefix("info:"): self._shaped([n for n in spec.shape if n != -1], spec.dtype)
@@ -26,7 +29,7 @@ class Pool:
             if name.startswith("info:") and "." not in name and name != "info:env_id"
         }
         reward, flag = self._shaped((), np.float32), self._shaped((), bool)
-        if self.is_atari:
+        if self._is_atari:
             info = {"raw_reward": reward, "game_over": flag, **info}
             del info["reward"], info["terminated"]
         obs = jax.tree.map(
@@ -92,7 +95,9 @@ class Pool:
     def _timestep(
         self, obs: Tree, final_obs: Tree, reward: Any, terminated: Any, truncated: Any, info: Any
     ) -> TimeStep:
-        if self.is_atari:
+        if self._is_atari:
+            ended_none, obs = final_obs is obs, _channels_last(obs)
+            final_obs = obs if ended_none else _channels_last(final_obs)
             lost = info["terminated"] != 0
             info = {**info, "raw_reward": info["reward"], "game_over": lost | truncated}
             # envpool calls a game that is lost on its last allowed step truncated.
@@ -103,6 +108,11 @@ class Pool:
             self.timestep_shapes,
             TimeStep(obs, final_obs, reward, terminated, truncated, info),
         )
+
+
+def _channels_last(frames: np.ndarray) -> np.ndarray:
+    # Plane by plane, this is many times faster than a transpose in NumPy or in XLA.
+    return np.stack(list(frames.swapaxes(0, 1)), axis=-1)
 
 
 def _to_spec(space: Any) -> Tree:
