@@ -101,7 +101,7 @@ def main(settings: Settings) -> None:
     )
     contenders = {
         "emulator": partial(emulator, config),
-        "two-level": partial(two_level, config, overlap=True),
+        "two-level, overlap": partial(two_level, config, overlap=True),
     }
     if settings.without_overlap:
         contenders["two-level, no overlap"] = partial(two_level, config, overlap=False)
@@ -127,7 +127,8 @@ def main(settings: Settings) -> None:
         print(f"{name:40} {speed:7,.0f} steps/s  {share:4.0%} of emulator  {memory:.1f} GB")
     if settings.torch:
         peer = max(speed for name, speed in speeds.items() if name.startswith("pytorch"))
-        print(f"two-level / best PyTorch: {speeds['two-level'] / peer:.2f}")
+        for name in (name for name in speeds if name.startswith("two-level")):
+            print(f"{name} / best PyTorch: {speeds[name] / peer:.2f}")
 
 
 if __name__ == "__main__":

@@ -64,10 +64,16 @@ def train(method: str, settings: Settings) -> dict[str, Any]:
 
 
 def draw(results: dict[str, dict[str, Any]], path: Path) -> None:
-    figure = Figure(figsize=(12, 3.8), layout="constrained")
-    panels = figure.subplots(1, 3, sharey=True)
+    titles = {
+        method: "Flat baselines (shaped: β = 0.75)"
+        if "flat" in method
+        else f"{method.title()} control"
+        for method in results
+    }
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    panels = figure.subplot_mosaic([[*dict.fromkeys(titles.values())]], sharey=True)
     for method, result in results.items():
-        panel = panels[{"feature": 0, "pixel": 1}.get(method, 2)]
+        panel = panels[titles[method]]
         betas = METHODS[method][1]
         for beta, curves in zip(betas, np.array(result["returns"]), strict=True):
             x = np.arange(1, POINTS + 1) / POINTS * result["steps"] / 1e6
@@ -75,11 +81,10 @@ def draw(results: dict[str, dict[str, Any]], path: Path) -> None:
             (line,) = panel.plot(x, curves.mean(0), label=label, linewidth=2)
             panel.plot(x, curves.T, color=line.get_color(), alpha=0.25, linewidth=0.6)
             print(f"{method:20} β {beta:<5g} mean {curves.mean():.2f}  last {curves[:, -1]}")
-    titles = "Feature control", "Pixel control", "Flat baselines (shaped: β = 0.75)"
-    for panel, title in zip(panels, titles, strict=True):
+    for title, panel in panels.items():
         panel.set(title=title, xlabel="million steps")
         panel.legend(fontsize="small")
-    panels[0].set(ylabel="return (1: key, 2: key and door)")
+    figure.supylabel("return (1: key, 2: key and door)", fontsize="medium")
     figure.savefig(path, dpi=90)
 
 

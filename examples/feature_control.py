@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import jax
 import jax.numpy as jnp
 import optax
 
@@ -43,6 +42,8 @@ class Config(experiment.RunConfig):
     learner: str = "a2c"
     """a2c or ppo."""
     num_envs: int = 32
+    overlap: bool = False
+    """Act for half of the games while the other half is emulated."""
     bptt: int = 20
     """The steps between updates, through which gradients flow."""
     learning_rate: float = 1e-4
@@ -70,8 +71,9 @@ def make_env(config: Config, *, num_envs: int, seed: int) -> Env:
     if config.env.casefold() == "keydoor":
         return envs.key_door(num_envs=num_envs)
     preset = envs.FEATURE_CONTROL_ATARI if config.atari == "paper" else envs.STANDARD_ATARI
-    overlap = jax.default_backend() == "cpu"
-    return envs.from_envpool(config.env, num_envs=num_envs, seed=seed, overlap=overlap, **preset)
+    return envs.from_envpool(
+        config.env, num_envs=num_envs, seed=seed, overlap=config.overlap, **preset
+    )
 
 
 def goal_rewards(config: Config, step: options.OptionStep) -> Array:

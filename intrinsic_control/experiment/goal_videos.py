@@ -13,7 +13,7 @@ from intrinsic_control.experiment.runner import Run
 from intrinsic_control.options import Hierarchy
 from intrinsic_control.types import Array, ArrayLike, Env, Network, Policy, Tree
 
-_HIGHLIGHT = np.array([0, 255, 120])
+_HIGHLIGHT = np.array([255, 0, 255])
 _SIDE = 252  # Pixels that a picture is enlarged to, at most.
 
 
