@@ -132,4 +132,5 @@ class TaskGraph:
 
     def _as_mask(self, **named: ArrayLike) -> Array:
         checks.shape((len(self),), **named)
-        return jnp.asarray(*named.values(), dtype=bool)
+        (mask,) = named.values()
+        return jnp.asarray(mask, bool)
