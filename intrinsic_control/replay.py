@@ -99,6 +99,7 @@ def add(buffer: Buffer, items: Tree, done: ArrayLike) -> Buffer:
     )
 
 
+@jax.jit
 def extend(buffer: Buffer, items: Tree, done: ArrayLike) -> Buffer:
     """`add` for several steps: `items` are [T, B, ...] and `done` is [T, B]."""
     return jax.lax.scan(lambda buffer, step: (add(buffer, *step), None), buffer, (items, done))[0]

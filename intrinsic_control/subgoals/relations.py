@@ -107,6 +107,11 @@ def fit_relations(
     valid = jnp.ones(len(positives)) if valid is None else checks.floats(valid)
     checks.shape((len(positives),), valid=valid)
     checks.in_range(0, 1, significance=significance)
+    return _fit(positives, valid, significance)
+
+
+@jax.jit  # An eager call would otherwise compile its loop anew each time.
+def _fit(positives: Array, valid: Array, significance: Scalar) -> Relations:
     size = positives.shape[1]
     positives = jnp.where(valid[:, None] > 0, positives, 0.0)
     x, y, valid = positives[:, :, None], positives[:, None, :], valid[:, None, None]

@@ -73,6 +73,12 @@ def backchain(key: Array, preferences: ArrayLike, task: ArrayLike) -> Plan:
     checks.shape((start, start + 1), preferences=preferences)
     checks.shape((), task=task)
     checks.in_range(0, start - 1, task=task)
+    return _backchain(key, preferences, task)
+
+
+@jax.jit  # An eager call would otherwise compile its loop anew each time.
+def _backchain(key: Array, preferences: Array, task: ArrayLike) -> Plan:
+    start = len(preferences)
     columns = jnp.arange(start + 1)
 
     def earlier(chain: tuple[Array, Array], noise: Array) -> tuple[tuple[Array, Array], Array]:
