@@ -47,14 +47,15 @@ def gae(
 
     errors = rewards + jnp.where(terminated, 0.0, discount * next_values) - values
     decays = jnp.where(terminated | truncated, 0.0, discount * gae_lambda)
-
-    def accumulate(later: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-        error, decay = step
-        advantage = error + decay * later
-        return advantage, advantage
-
     last = jnp.zeros((), jnp.result_type(errors, decays))
-    return jax.lax.stop_gradient(jax.lax.scan(accumulate, last, (errors, decays), reverse=True)[1])
+    return jax.lax.stop_gradient(jax.lax.scan(_accumulate, last, (errors, decays), reverse=True)[1])
+
+
+# Not a closure, which an eager `scan` would compile anew on each call.
+def _accumulate(later: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+    error, decay = step
+    advantage = error + decay * later
+    return advantage, advantage
 
 
 def standardize(x: ArrayLike, mask: ArrayLike | None = None) -> Array:
