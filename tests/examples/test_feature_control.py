@@ -54,12 +54,13 @@ def test_every_variant_traces(settings):
     [
         ("--env Pongg-v5", "did you mean Pong-v5"),
         ("--env CartPole-v1", "for Atari games"),
-        ("--beta 2", "beta"),
-        ("--control patch", "choose from feature, pixel"),
+        ("--beta 2", "beta must be"),
+        ("--control patch", "control is 'patch'"),
         ("--env KeyDoor --horizon 0", "horizon"),
     ],
 )
-def test_bad_flags_are_named_and_leave_no_files(run, tmp_path, flags, message):
-    with pytest.raises(SystemExit, match=message):
+def test_bad_flags_are_named_and_leave_no_files(run, tmp_path, capsys, flags, message):
+    with pytest.raises(SystemExit) as stopped:
         run(flags)
+    assert stopped.value.code and message in f"{stopped.value} {capsys.readouterr().err}"
     assert not list(tmp_path.iterdir())
