@@ -36,7 +36,7 @@ class Config(experiment.RunConfig):
     """The steps of an option."""
     target_encoder: bool = False
     """Take the reward's features from a slowly refreshed copy of the encoder."""
-    network: str = "paper"
+    network: str = "quick"
     """paper, or quick: no background, a layer norm, a path round the LSTM, a head per goal."""
     width: int = 256
     learner: str = "a2c"
@@ -46,10 +46,10 @@ class Config(experiment.RunConfig):
     """Act for half of the games while the other half is emulated."""
     bptt: int = 20
     """The steps between updates, through which gradients flow."""
-    learning_rate: float = 1e-4
-    adam_epsilon: float = 1e-8
+    learning_rate: float = 7e-4
+    """The paper's is 1e-4, for runs of 100 million steps."""
     discount: float = 0.99
-    gae_lambda: float = 1.0
+    gae_lambda: float = 0.95
     entropy_weight: float = 0.01
     epochs: int = 4
     """Of PPO."""
@@ -64,7 +64,7 @@ class Config(experiment.RunConfig):
         checks.count(bptt=self.bptt, num_envs=self.num_envs)
         checks.in_range(0, 1, beta=self.beta)
         checks.in_range(eta=self.eta)
-        checks.positive(learning_rate=self.learning_rate, adam_epsilon=self.adam_epsilon)
+        checks.positive(learning_rate=self.learning_rate)
 
 
 def make_env(config: Config, *, num_envs: int, seed: int) -> Env:
@@ -84,7 +84,7 @@ def goal_rewards(config: Config, step: options.OptionStep) -> Array:
 
 
 def make_agent(config: Config, env: Env) -> Agent:
-    adam = optax.adam(config.learning_rate, eps=config.adam_epsilon)
+    adam = optax.adam(config.learning_rate, eps=1e-5 if config.learner == "ppo" else 1e-8)
     ppo = partial(learners.ppo, epochs=config.epochs, minibatches=math.gcd(4, env.num_envs))
     learner = (learners.a2c if config.learner == "a2c" else ppo)(
         # The paper clips at 40 a loss that is summed over time; ours is a mean.
@@ -132,8 +132,7 @@ def main(config: Config) -> None:
         patches = PATCHES_PER_SIDE if config.control == "pixel" else None
         draw = experiment.goal_videos.film(fresh_env, agent.policy, patches_per_side=patches)
         scores = experiment.control_scores(fresh_env, agent.policy, partial(goal_rewards, config))
-        evaluator = scores if config.evaluate else lambda key, state, *, final: {}
-        experiment.run(config, env, agent, evaluator=evaluator, draw=draw)
+        experiment.run(config, env, agent, evaluator=scores if config.evaluate else None, draw=draw)
 
 
 if __name__ == "__main__":

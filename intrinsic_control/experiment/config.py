@@ -13,7 +13,7 @@ from intrinsic_control import checks
 from intrinsic_control.experiment.run_folder import RunFolder
 
 # These choose how far and where a run goes, never what it computes.
-MAY_DIFFER = {"steps", "out", "checkpoint_seconds", "evaluate"}
+MAY_DIFFER = {"steps", "out", "checkpoint_seconds", "evaluate", "draw"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,6 +32,8 @@ class RunConfig:
     """The longest stretch of work that a kill can lose."""
     evaluate: bool = False
     """Train nothing: evaluate the run saved in --out, with its stored settings."""
+    draw: bool = False
+    """Train nothing: make the pictures and videos of that run anew, from its last checkpoint."""
 
     def __post_init__(self) -> None:
         checks.count(steps=self.steps, report_every=self.report_every)
@@ -59,7 +61,7 @@ def command_line(main: Callable[[Config], Any], config_type: type[Config]) -> No
     """Calls `main` with the configuration that the flags give, and turns errors into messages."""
     try:
         config = tyro.cli(config_type)
-        if config.evaluate:
+        if config.evaluate or config.draw:
             stored = RunFolder(config.out).description()["config"]
             names = {field.name for field in dataclasses.fields(config)} - MAY_DIFFER
             settings = {name: stored[name] for name in names & stored.keys()}

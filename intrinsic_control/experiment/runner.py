@@ -40,23 +40,26 @@ def run(
     env: Env,
     agent: Agent,
     *,
-    evaluator: Evaluator = lambda key, state, *, final: {},
+    evaluator: Evaluator | None = None,
     draw: Callable[[Run], None] = lambda run: None,
 ) -> Run:
     """Trains for `config.steps`, from the newest checkpoint in `config.out` if there is one.
 
     `draw` is called at the end to add pictures to the folder. With `config.evaluate`, the saved
-    run is evaluated instead, and nothing is written. Ctrl-C saves, then raises
-    `KeyboardInterrupt`; a loss that is not finite raises `Diverged`, and saves nothing.
+    run is evaluated instead, and nothing is written; `config.draw` only draws it again. Ctrl-C
+    saves, then raises `KeyboardInterrupt`; a loss that is not finite raises `Diverged`, and saves
+    nothing.
     """
-    session = _Session(config, env, agent, evaluator)
-    if config.evaluate:
+    session = _Session(config, env, agent, evaluator or (lambda key, state, *, final: {}))
+    if config.evaluate or config.draw:
         session.folder.check_config(config.as_json(), may_differ=MAY_DIFFER)
         if not session.restore():
-            raise UsageError(f"{session.folder.path} holds no checkpoint to evaluate")
-        summary = session.summary()
-        print(json.dumps(summary, indent=2))
-        return Run(session.folder, session.state, summary)
+            raise UsageError(f"{session.folder.path} holds no checkpoint yet")
+        saved = Run(session.folder, session.state, session.summary())
+        if config.draw:
+            draw(saved)
+        print(json.dumps(saved.summary, indent=2))
+        return saved
 
     with (
         session.folder.claim(config.as_json(), may_differ=MAY_DIFFER),

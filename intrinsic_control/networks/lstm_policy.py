@@ -43,13 +43,13 @@ def lstm_policy(
         num_goals: for a worker with discrete goals, their number; `obs["goal"]` becomes one-hot.
             All other leaves of the observation are flattened and joined.
         skip: let the policy and the value read the LSTM's input as well as its output.
-        head_per_goal: give each of `num_goals` its own policy and value layer, so that the noise
-            of one goal's rewards does not move the policy for the others.
+        head_per_goal: add to the shared policy and value layers one of each goal's own. The shared
+            ones learn what all goals have in common, such as the environment's reward.
     """
     spec = _checked(action_spec)
     checks.count(width=width, num_goals=1 if num_goals is None else num_goals)
     size = spec.num_values if isinstance(spec, Discrete) else math.prod(spec.shape)
-    heads = num_goals if head_per_goal and num_goals else 1
+    heads = 1 + num_goals if head_per_goal and num_goals else 1
 
     def inputs(obs: Tree, previous: Array) -> Array:
         leaves = jax.tree.leaves((_with_one_hot_goal(obs, num_goals), previous))
@@ -64,7 +64,8 @@ def lstm_policy(
             if heads == 1:
                 return outputs
             outputs = outputs.reshape(*hidden.shape[:-1], heads, -1)
-            return jnp.take_along_axis(outputs, obs["goal"][..., None, None], axis=-2)[..., 0, :]
+            own = jnp.take_along_axis(outputs, 1 + obs["goal"][..., None, None], axis=-2)
+            return outputs[..., 0, :] + own[..., 0, :]
 
         output, value = read(params["policy"]), read(params["value"])[..., 0]
         if isinstance(spec, Discrete):
@@ -75,10 +76,17 @@ def lstm_policy(
         keys = jax.random.split(key, 3)
         x = inputs(timestep.obs, jnp.zeros((len(timestep.reward), size + 1)))
         read = width + skip * x.shape[-1]
+
+        def layer(key: Array, outputs: int, norm: float) -> dense.Layer:
+            # The goals' own layers start at zero, or their differences would pass for advantages.
+            own = [(0, 0), (0, (heads - 1) * outputs)]
+            shared = dense.init(key, read, outputs, norm=norm)
+            return jax.tree.map(lambda leaf: jnp.pad(leaf, own[-leaf.ndim :]), shared)
+
         return {
             "lstm": lstm.init(keys[0], x.shape[-1], width),
-            "policy": dense.init(keys[1], read, heads * size, norm=0.01),
-            "value": dense.init(keys[2], read, heads),
+            "policy": layer(keys[1], size, 0.01),
+            "value": layer(keys[2], 1, 1.0),
             **({"log_std": jnp.zeros(size, jnp.float32)} if isinstance(spec, Box) else {}),
         }
 

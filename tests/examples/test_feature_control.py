@@ -29,12 +29,15 @@ def test_it_trains_on_atari_and_films_the_result(run, tmp_path):
     assert json.loads((tmp_path / "summary.json").read_text())["env_steps"] == 200
     with Image.open(tmp_path / "play.gif") as video:
         assert video.size == (252, 252) and video.n_frames > 100
+    (tmp_path / "play.gif").unlink()
+    run("--draw")
+    assert (tmp_path / "play.gif").exists()
 
 
 @pytest.mark.parametrize(
     "settings",
     [
-        {"agent": "flat", "learner": "ppo", "network": "quick"},
+        {"agent": "flat", "learner": "ppo", "network": "paper"},
         {"agent": "flat-shaped", "control": "pixel"},
         {"target_encoder": True, "bptt": 100, "learner": "ppo"},
     ],
