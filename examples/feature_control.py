@@ -126,7 +126,7 @@ def make_agent(config: Config, env: Env) -> Agent:
 
 
 def main(config: Config) -> None:
-    fresh_env = partial(make_env, config, seed=config.seed + 2**32)  # No run trains on this seed.
+    fresh_env = partial(make_env, config, seed=config.evaluation_seed)
     with closing(make_env(config, num_envs=config.num_envs, seed=config.seed)) as env:
         agent = make_agent(config, env)
         patches = PATCHES_PER_SIDE if config.control == "pixel" else None

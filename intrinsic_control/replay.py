@@ -105,6 +105,15 @@ def extend(buffer: Buffer, items: Tree, done: ArrayLike) -> Buffer:
     return jax.lax.scan(lambda buffer, step: (add(buffer, *step), None), buffer, (items, done))[0]
 
 
+def cut(buffer: Buffer) -> Buffer:
+    """Ends every episode under way, so that the next step stored begins a new one."""
+    begun = buffer.open_since < buffer.steps
+    return buffer._replace(
+        open_episode=(buffer.open_episode + begun) % len(buffer.episode),
+        open_since=jnp.full_like(buffer.open_since, buffer.steps),
+    )
+
+
 def sample(key: Array, buffer: Buffer, size: int) -> Slots:
     """`size` stored places, uniformly and with replacement. The buffer must not be empty."""
     rows, num_envs = buffer.episode.shape

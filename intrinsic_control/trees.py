@@ -24,3 +24,9 @@ def index(tree: Tree, where: Tree) -> Tree:
 def append(steps: Tree, step: Tree) -> Tree:
     """Adds `step` after the last entry of the leading axis of `steps`."""
     return jax.tree.map(lambda many, one: jnp.concatenate([many, one[None]]), steps, step)
+
+
+def flatten(batch: Tree) -> Array:
+    """All leaves of a batch, side by side as floats: [N, features]."""
+    leaves = [jnp.asarray(leaf, jnp.float32) for leaf in jax.tree.leaves(batch)]
+    return jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves], axis=1)

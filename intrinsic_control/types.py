@@ -70,6 +70,8 @@ class Env:
     close: Callable[[], None] = lambda: None
     steps_per_action: int = 1
     """How many environment steps one call of `step` counts for."""
+    success_radius: float | None = None
+    """For a task with a goal, the distance from it that counts as success."""
     restorable: bool = True
     """Whether `state` holds everything; if not, episodes restart when a run resumes."""
     exchange: Callable[[Array, Array, Tree], TimeStep] | None = None
@@ -161,3 +163,7 @@ class Agent(NamedTuple):
     learn: Callable[[Array, Tree, Tree, Trajectory], tuple[Tree, Tree, Metrics]]
     """(key, state, params, trajectory) -> (state, params, metrics)"""
     unroll_length: int
+    greedy: Policy | None = None
+    """`policy` without its exploration, on the same parameters."""
+    restart: Callable[[Tree], Tree] = lambda state: state
+    """(state) -> state, for when all episodes were cut off, as when an emulator's run resumes."""

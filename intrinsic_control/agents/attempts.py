@@ -13,6 +13,8 @@ class Tracker(NamedTuple):
     """One environment's episode so far."""
 
     decisions: Array
+    unsolved: Array
+    """The decisions before the one that first solved the final task."""
     surprised: Array
     """[K]"""
     turning_points: Array
@@ -21,28 +23,34 @@ class Tracker(NamedTuple):
 
 def init(space: TaskSpace) -> Tracker:
     blank = jnp.zeros((len(space), space.observation_size))
-    return Tracker(jnp.int32(0), jnp.zeros(len(space), bool), blank)
+    return Tracker(jnp.int32(0), jnp.int32(0), jnp.zeros(len(space), bool), blank)
 
 
 def observe(
-    tracker: Tracker, chain: Chain, observation: Array, next_observation: Array, surprise: Array
+    tracker: Tracker,
+    chain: Chain,
+    observation: Array,
+    next_observation: Array,
+    surprise: Array,
+    success: Array,
 ) -> Tracker:
     """Accounts for one decision; `surprise` is [K]."""
     entered = (jnp.arange(len(surprise)) == chain.task) & (chain.elapsed == 0) & ~tracker.surprised
     points = jnp.where(entered[:, None], observation[None], tracker.turning_points)
     first_surprise = (surprise > 0) & ~tracker.surprised
     points = jnp.where(first_surprise[:, None], next_observation[None], points)
-    return Tracker(tracker.decisions + 1, tracker.surprised | first_surprise, points)
+    unsolved = tracker.unsolved + jnp.where(success, 0, tracker.unsolved == tracker.decisions)
+    return Tracker(tracker.decisions + 1, unsolved, tracker.surprised | first_surprise, points)
 
 
-def conclude(
-    tracker: Tracker, chain: Chain, success: Array, *, decision_limit: float
-) -> tuple[Attempt, Array]:
+def conclude(tracker: Tracker, chain: Chain, *, decision_limit: float) -> tuple[Attempt, Array]:
     """The finished episode as an attempt, and which of its turning points [K] are positives.
 
-    These are the paper's: a surprise, or a switch to a task that then succeeded.
+    These are the paper's: a surprise, or a switch to a task that then succeeded. A task counts
+    as solved if it ever was, since the noise of exploration may well undo it later.
     """
-    duration = jnp.minimum(tracker.decisions / decision_limit, 1.0)
+    success = tracker.unsolved < tracker.decisions
+    duration = jnp.minimum((tracker.unsolved + 1) / decision_limit, 1.0)
     solved = chain.plan.tasks_until(chain.stage - 1 + (success & ~chain.failed))
     positive = tracker.surprised | (solved & ~chain.plan.tasks_until(0))
     return Attempt(chain.plan, success, duration, tracker.surprised), positive

@@ -12,7 +12,7 @@ from intrinsic_control.agents import attempts
 from intrinsic_control.agents.goal_practice import AimedStep
 from intrinsic_control.agents.replaying import Sampler, blank_transition, rehearse, uniformly
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
-from intrinsic_control.learners.soft_actor_critic import OffPolicy
+from intrinsic_control.learners import OffPolicy
 from intrinsic_control.options import chain
 from intrinsic_control.types import (
     Agent,
@@ -51,6 +51,8 @@ class TaskPlanning:
     worker: OffPolicy
     sample: Sampler
     """Draws the worker's batches from stored `AimedStep`s."""
+    greedy: bool = False
+    """Whether the solver's worker acts without exploration."""
 
     def solver(self, tasks: ArrayLike) -> Policy:
         """Pursues `tasks[b]` in environment b, with the best plan known."""
@@ -59,7 +61,7 @@ class TaskPlanning:
             keys = jax.random.split(key, len(tasks))
             return jax.vmap(self.planner.plan, (0, None, 0))(keys, planning["planner"], tasks)
 
-        return self._policy(choose_plans)
+        return self._policy(self.worker.greedy if self.greedy else self.worker.policy, choose_plans)
 
     def agent(
         self,
@@ -95,7 +97,8 @@ class TaskPlanning:
             worker_key, surprise_key = jax.random.split(key)
             blank = blank_transition(env, timestep)
             transition, task = plain_transitions(blank), blank.action.task
-            example = AimedStep(transition, task, timestep.obs["goals"][:, 0])
+            entered = jnp.zeros((env.num_envs, len(self.space)), bool)
+            example = AimedStep(transition, task, timestep.obs["goals"][:, 0], entered)
             batch = self.sample(key, replay.add(replay.init(example, capacity=1), example, task), 1)
             return PlanningState(
                 worker=self.worker.learner.init(worker_key, params["worker"], batch),
@@ -113,7 +116,7 @@ class TaskPlanning:
             trackers, params = self._review(
                 env, state, params, transitions, following.chain, trajectory.info["success"]
             )
-            experience = AimedStep(transitions, following.task, following.goal)
+            experience = AimedStep(transitions, following.task, following.goal, following.entered)
             state = state._replace(
                 buffer=replay.extend(state.buffer, experience, steps.done),
                 trackers=trackers,
@@ -140,11 +143,13 @@ class TaskPlanning:
                 state, metrics = state._replace(surprise=model), metrics | model_metrics
             return state._replace(worker=worker), {**params, "worker": actor}, metrics
 
-        return Agent(self._policy(choose_plans), init, learn, unroll_length)
+        return Agent(self._policy(self.worker.policy, choose_plans), init, learn, unroll_length)
 
-    def _policy(self, choose_plans: Callable[[Array, Tree], task_graphs.Plan]) -> Policy:
+    def _policy(
+        self, worker: Policy, choose_plans: Callable[[Array, Tree], task_graphs.Plan]
+    ) -> Policy:
         policy = chain.follow_plans(
-            self.worker.policy,
+            worker,
             space=self.space,
             choose_plans=choose_plans,
             generator=self.generator,
@@ -179,22 +184,22 @@ class TaskPlanning:
             surprise = scores * ~transitions.terminated[..., None]
 
         def track(tracker: attempts.Tracker, step: Tree) -> tuple[attempts.Tracker, Tree]:
-            transition, chain_now, surprised = step
+            transition, chain_now, *outcome = step
             tracker = attempts.observe(
-                tracker, chain_now, transition.obs, transition.next_obs, surprised
+                tracker, chain_now, transition.obs, transition.next_obs, *outcome
             )
             return trees.select(transition.done, attempts.init(self.space), tracker), tracker
 
         trackers, history = jax.lax.scan(
-            jax.vmap(track), state.trackers, (transitions, chains, surprise)
+            jax.vmap(track), state.trackers, (transitions, chains, surprise, success)
         )
 
         def teach(loop: tuple[Array, Tree, Tree]) -> tuple[Array, Tree, Tree]:
             waiting, planning, generator = loop
             place = jnp.unravel_index(waiting.argmax(), waiting.shape)
-            tracker, last_chain, solved = trees.index((history, chains, success), place)
+            tracker, last_chain = trees.index((history, chains), place)
             attempt, positive = attempts.conclude(
-                tracker, last_chain, solved, decision_limit=env.time_limit / env.steps_per_action
+                tracker, last_chain, decision_limit=env.time_limit / env.steps_per_action
             )
             planning = {
                 "selector": self.selector.update(planning["selector"], attempt),

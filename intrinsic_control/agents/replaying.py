@@ -1,16 +1,19 @@
 """Agents that learn from replay."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 
-from intrinsic_control import checks, replay
+from intrinsic_control import checks, replay, trees
 from intrinsic_control.envs.batching import zeros
-from intrinsic_control.learners.soft_actor_critic import OffPolicy
+from intrinsic_control.learners import OffPolicy
 from intrinsic_control.types import (
     Agent,
     Array,
+    Bonus,
     Env,
     Metrics,
     TimeStep,
@@ -25,6 +28,7 @@ Sampler = Callable[[Array, replay.Buffer, int], Transition]
 
 class ReplayingState(NamedTuple):
     learner: Tree
+    bonus: Tree
     buffer: replay.Buffer
 
 
@@ -55,6 +59,19 @@ def rehearse(
     return learned, {f"{name}/{metric}": values.mean() for metric, values in metrics.items()}
 
 
+def after_warmup(
+    buffer: replay.Buffer,
+    warmup: int,
+    practise: Callable[[Tree], tuple[Tree, Metrics]],
+    learned: Tree,
+) -> tuple[Tree, Metrics]:
+    """`practise(learned)` once `warmup` items have been stored; until then the metrics are 0."""
+    practise = jax.jit(practise)  # Traced once, for its shapes and for the branch.
+    idle = jax.tree.map(jnp.zeros_like, jax.eval_shape(practise, learned)[1])
+    ready = buffer.steps >= -(-warmup // len(buffer.open_since))
+    return jax.lax.cond(ready, practise, lambda learned: (learned, idle), learned)
+
+
 def blank_transition(env: Env, timestep: TimeStep) -> Transition:
     """A transition with the shapes of `env`'s, to build buffers and networks from."""
     action = zeros(env.action_spec, env.num_envs)
@@ -68,33 +85,65 @@ def off_policy(
     algorithm: OffPolicy,
     *,
     sample: Sampler = uniformly,
+    bonus: Bonus | None = None,
     unroll_length: int = 1,
     updates: int = 1,
     batch_size: int = 256,
     capacity: int = 1_000_000,
+    warmup: int = 0,
 ) -> Agent:
     """A flat agent: `updates` steps of `algorithm` after every `unroll_length` actions in each
-    environment."""
+    environment, once `warmup` transitions have been collected.
+
+    A `bonus` is added to the rewards as they are replayed, so it is never stale. It learns from
+    one batch in each round. Batches are in no order, so it must not keep episodic memory.
+    """
     checks.count(unroll_length=unroll_length, updates=updates, batch_size=batch_size)
+    checks.count(0, warmup=warmup)
 
     def init(key: Array, params: Tree, timestep: TimeStep) -> ReplayingState:
+        learner_key, bonus_key = jax.random.split(key)
         example = blank_transition(env, timestep)
-        learner = algorithm.learner.init(key, params, example)
-        return ReplayingState(learner, replay.init(example, capacity=capacity))
+        return ReplayingState(
+            algorithm.learner.init(learner_key, params, example),
+            bonus.init(bonus_key, example) if bonus else (),
+            replay.init(example, capacity=capacity),
+        )
+
+    def practise(key: Array, buffer: replay.Buffer, learned: Tree) -> tuple[Tree, Metrics]:
+        sample_key, update_key, bonus_key = jax.random.split(key, 3)
+        (learner, params, model), bonus_metrics = learned, {}
+        batch = sample(sample_key, buffer, updates * batch_size)
+        if bonus:
+            scores = bonus.score(model, batch)
+            checks.same_shape(reward=batch.reward, **{"the bonus's score": scores})
+            model, found = bonus.update(bonus_key, model, trees.index(batch, slice(batch_size)))
+            bonus_metrics = {f"bonus/{name}": value for name, value in found.items()}
+            batch = batch._replace(reward=batch.reward + scores)
+        (learner, params), metrics = rehearse(
+            update_key,
+            algorithm.learner.update,
+            (learner, params),
+            batch,
+            updates=updates,
+            name=algorithm.name,
+        )
+        return (learner, params, model), metrics | bonus_metrics
 
     def learn(
         key: Array, state: ReplayingState, params: Tree, trajectory: Trajectory
     ) -> tuple[ReplayingState, Tree, Metrics]:
-        sample_key, update_key = jax.random.split(key)
         buffer = replay.extend(state.buffer, trajectory.transitions, trajectory.transitions.done)
-        (learner, params), metrics = rehearse(
-            update_key,
-            algorithm.learner.update,
-            (state.learner, params),
-            sample(sample_key, buffer, updates * batch_size),
-            updates=updates,
-            name=algorithm.name,
+        (learner, params, model), metrics = after_warmup(
+            buffer, warmup, partial(practise, key, buffer), (state.learner, params, state.bonus)
         )
-        return ReplayingState(learner, buffer), params, metrics
+        return ReplayingState(learner, model, buffer), params, metrics
 
-    return Agent(algorithm.policy, init, learn, unroll_length)
+    return Agent(
+        algorithm.policy,
+        init,
+        learn,
+        unroll_length,
+        greedy=algorithm.greedy,
+        restart=lambda state: state._replace(buffer=replay.cut(state.buffer)),
+    )

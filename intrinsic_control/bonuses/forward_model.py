@@ -108,6 +108,19 @@ def surprise(
     return Surprise(init, score, update, errors)
 
 
+def prediction_error(network: Network, optimizer: optax.GradientTransformation) -> Bonus:
+    """Scores the length of the forward model's error, in the observation's own units.
+
+    `network` is as for `surprise`. Scores are [N].
+    """
+    model = surprise(network, optimizer)
+
+    def score(state: SurpriseState, transitions: Transition) -> Array:
+        return jnp.linalg.norm(model.errors(state, transitions)[0], axis=-1)
+
+    return Bonus(model.init, score, model.update)
+
+
 def _arrays(transitions: Transition) -> tuple[Array, Array, Array]:
     obs, action, next_obs = (
         jnp.asarray(x, jnp.float32)

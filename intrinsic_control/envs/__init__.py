@@ -1,16 +1,24 @@
 """Batched environments with same-step reset."""
 
 from intrinsic_control.envs.arena_tasks import arena
-from intrinsic_control.envs.batching import Outcome, from_functions
+from intrinsic_control.envs.batching import Outcome, from_functions, zeros
+from intrinsic_control.envs.by_name import find, make
 from intrinsic_control.envs.envpool_adapter import (
     FEATURE_CONTROL_ATARI,
     STANDARD_ATARI,
     envpool_seeds,
     from_envpool,
 )
+from intrinsic_control.envs.goal_envs import (
+    has_goal,
+    paid_for_progress,
+    require_goal,
+    tasks_in_turn,
+)
 from intrinsic_control.envs.gymnax_adapter import from_gymnax
+from intrinsic_control.envs.hook_tasks import hook_robot
 from intrinsic_control.envs.key_door import key_door
-from intrinsic_control.envs.task_env import TaskAction, TaskEnv
+from intrinsic_control.envs.task_env import TaskAction, TaskEnv, from_world
 
 __all__ = [
     "FEATURE_CONTROL_ATARI",
@@ -20,8 +28,17 @@ __all__ = [
     "TaskEnv",
     "arena",
     "envpool_seeds",
+    "find",
     "from_envpool",
     "from_functions",
     "from_gymnax",
+    "from_world",
+    "has_goal",
+    "hook_robot",
     "key_door",
+    "make",
+    "paid_for_progress",
+    "require_goal",
+    "tasks_in_turn",
+    "zeros",
 ]

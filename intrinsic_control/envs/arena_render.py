@@ -5,17 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image, ImageDraw
 
-from intrinsic_control.envs import arena_world
+from intrinsic_control.envs import arena_world, marks
 from intrinsic_control.types import ArrayLike
 
 _SIZE = 480
 _PIXELS_PER_UNIT = _SIZE / 30.4
 _OBJECTS = {"tool": "#e69f00", "heavy": "#444444", "fifty": "#009e73", "random": "#cc79a7"}
-_MARK_COLOURS = "#d55e00", "#0072b2", "#56b4e9"
 
 
-def render(world: arena_world.World, marks: Mapping[str, ArrayLike]) -> np.ndarray:
-    """One world as `uint8` [480, 480, 3], with a named ring of radius 1 round each mark."""
+def render(world: arena_world.World, points: Mapping[str, ArrayLike]) -> np.ndarray:
+    """One world as `uint8` [480, 480, 3], with a named ring of radius 1 round each point."""
     image = Image.new("RGB", (_SIZE, _SIZE), "#888888")
     canvas = ImageDraw.Draw(image)
 
@@ -32,8 +31,5 @@ def render(world: arena_world.World, marks: Mapping[str, ArrayLike]) -> np.ndarr
         canvas.rectangle(box, None if index == arena_world.TOOL else colour, colour, width=3)
         canvas.text((box[2] + 3, box[1] - 10 + 9 * index), name, colour, font_size=12)
     canvas.ellipse(square(world.agent, arena_world.AGENT_RADIUS), "#0072b2")
-    for index, (name, point) in enumerate(marks.items()):
-        box, colour = square(point, 1.0), _MARK_COLOURS[index % len(_MARK_COLOURS)]
-        canvas.ellipse(box, outline=colour, width=2)
-        canvas.text(((box[0] + box[2]) / 2, box[3] + 2), name, colour, anchor="ma", font_size=12)
+    marks.draw(canvas, {name: square(point, 1.0) for name, point in points.items()})
     return np.asarray(image)

@@ -1,7 +1,6 @@
 """envpool's simulators behind the `Env` contract."""
 
 import difflib
-import os
 from collections.abc import Callable
 from types import MappingProxyType, ModuleType
 from typing import Any
@@ -15,6 +14,7 @@ from intrinsic_control import checks, trees
 from intrinsic_control.checks import UsageError
 from intrinsic_control.envs import batching
 from intrinsic_control.envs.envpool_host import Pool
+from intrinsic_control.envs.mujoco_physics import usable_cores
 from intrinsic_control.types import Array, Env, TimeStep, Tree
 
 FEATURE_CONTROL_ATARI = MappingProxyType(
@@ -66,8 +66,7 @@ def from_envpool(
         envpool_seeds(seed, num_envs), (2 if overlap and num_envs % 2 == 0 else 1, -1)
     )
     # envpool would count the machine's cores, also those that this process may not use.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    options.setdefault("num_threads", int(np.clip((cores or 1) // len(seeds), 1, seeds.shape[1])))
+    options.setdefault("num_threads", int(np.clip(usable_cores() // len(seeds), 1, seeds.shape[1])))
     pools = [Pool(_make(envpool, task_id, part.tolist(), options)) for part in seeds]
     first, size = pools[0], seeds.shape[1]
 
@@ -137,6 +136,7 @@ def from_envpool(
         reset=reset,
         step=step,
         close=close,
+        success_radius=first.success_radius,
         restorable=False,
         exchange=exchange if len(pools) == 2 else None,
     )

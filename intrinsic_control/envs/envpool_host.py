@@ -8,6 +8,8 @@ import numpy as np
 from intrinsic_control.checks import UsageError
 from intrinsic_control.types import Box, Discrete, TimeStep, Tree
 
+_MAZE_RADIUS = 0.45  # Fixed in envpool's source.
+
 
 class Pool:
     """Wraps a synchronous envpool with the Gymnasium interface.
@@ -23,6 +25,8 @@ class Pool:
             channels, *sides = self.observation_spec.shape
             self.observation_spec = Box((*sides, channels), 0, 255, np.uint8)
         self.action_spec = _to_spec(pool.action_space)
+        maze = _MAZE_RADIUS if "PointMaze" in type(pool).__name__ else None
+        self.success_radius = pool.config.get("distance_threshold", maze)
         info = {
             name.removeprefix("info:"): self._shaped([n for n in spec.shape if n != -1], spec.dtype)
             for name, spec in pool.spec.state_array_spec.items()
@@ -32,6 +36,8 @@ class Pool:
         if self._is_atari:
             info = {"raw_reward": reward, "game_over": flag, **info}
             del info["reward"], info["terminated"]
+        if "is_success" in info:
+            info["success"] = info["is_success"]
         obs = jax.tree.map(
             lambda spec: self._shaped(getattr(spec, "shape", ()), getattr(spec, "dtype", np.int32)),
             self.observation_spec,
@@ -102,6 +108,8 @@ class Pool:
             info = {**info, "raw_reward": info["reward"], "game_over": lost | truncated}
             # envpool calls a game that is lost on its last allowed step truncated.
             terminated, truncated = terminated | (truncated & lost), truncated & ~lost
+        if "is_success" in info:
+            info = {**info, "success": info["is_success"]}
         info = {name: info[name] for name in self.timestep_shapes.info}
         return jax.tree.map(
             lambda like, leaf: np.asarray(leaf, like.dtype).reshape(like.shape),

@@ -42,6 +42,11 @@ class RunConfig:
             raise checks.UsageError(f"seed must be below 2**32, but is {self.seed}")
         checks.in_range(checkpoint_seconds=self.checkpoint_seconds)
 
+    @property
+    def evaluation_seed(self) -> int:
+        """For simulators that take a seed: one on which no run trains."""
+        return self.seed + 2**32
+
     def choose(self, field: str, known: Sequence[str]) -> None:
         """For `__post_init__`: refuses an unknown name, and stores a known one as it is listed."""
         object.__setattr__(self, field, known[checks.choice(field, getattr(self, field), known)])

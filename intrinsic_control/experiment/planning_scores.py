@@ -10,6 +10,7 @@ from intrinsic_control.agents.planning import TaskPlanning
 from intrinsic_control.envs.task_env import TaskEnv
 from intrinsic_control.experiment.evaluation import evaluate
 from intrinsic_control.experiment.runner import Evaluator
+from intrinsic_control.experiment.scores import by_task
 from intrinsic_control.experiment.training import TrainState
 from intrinsic_control.types import Array, Tree
 
@@ -26,7 +27,8 @@ def competence(parts: TaskPlanning, env: TaskEnv, *, final_rounds: int = 5) -> E
             f"env has {env.num_envs} environments, which {len(names)} tasks cannot share equally"
         )
     tasks = np.arange(len(names))
-    policy = parts.solver(tasks.repeat(env.num_envs // len(names)))
+    assigned = tasks.repeat(env.num_envs // len(names))
+    policy = parts.solver(assigned)
 
     @jax.jit
     def measure(key: Array, round_number: int, params: Tree) -> Tree:
@@ -35,28 +37,24 @@ def competence(parts: TaskPlanning, env: TaskEnv, *, final_rounds: int = 5) -> E
         planning = params["planning"]
         plans = jax.vmap(parts.planner.plan, (None, None, 0))(plan_key, planning["planner"], tasks)
         chances = parts.selector.probabilities(planning["selector"])
-        return solved.reshape(len(names), -1).sum(axis=1), plans, chances
+        return solved, plans, chances
 
     def evaluator(key: Array, state: TrainState, *, final: bool) -> dict[str, Any]:
         rounds = [measure(key, n, state.params) for n in range(final_rounds if final else 1)]
         solved, plans, chances = zip(*jax.device_get(rounds), strict=True)
-        episodes = len(rounds) * env.num_envs // len(names)
-        success = np.sum(solved, axis=0) / episodes
         practice = np.asarray(state.agent_state.practice, np.int64) * env.steps_per_action
 
-        def by_task(values: np.ndarray) -> dict[str, Any]:
+        def named(values: np.ndarray) -> dict[str, Any]:
             return dict(zip(names, values.tolist(), strict=True))
 
         return {
-            "competence": round(float(success.mean()), 6),
-            "success": by_task(success),
-            "evaluation_episodes": episodes,
+            **by_task(names, np.tile(assigned, len(rounds)), np.concatenate(solved)),
             "plans": {
                 name: plans[0]._replace(tasks=plans[0].tasks[task]).names(names)
                 for task, name in enumerate(names)
             },
-            "selection": by_task(chances[0].astype(float).round(4)),
-            "practice_steps": by_task(practice),
+            "selection": named(chances[0].astype(float).round(4)),
+            "practice_steps": named(practice),
         }
 
     return evaluator

@@ -64,7 +64,7 @@ def measure_steering(
     paid = jax.eval_shape(payouts, shapes, shapes)
     checks.shape((env.num_envs, None), goal_rewards=paid)
     num_goals = paid.shape[1]
-    policy = policy.with_manager(random_manager(num_goals))
+    policy = policy.rebuilt(manager=random_manager(num_goals))
 
     def once(actor: rollout.Actor, key: Array) -> tuple[rollout.Actor, tuple[Array, Array]]:
         next_actor = rollout.step(key, env, policy, params, actor)[0]

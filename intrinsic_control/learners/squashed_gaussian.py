@@ -1,30 +1,14 @@
-"""A Gaussian passed through tanh, and stretched over bounded actions."""
+"""A Gaussian passed through tanh."""
 
 import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from intrinsic_control import checks
-from intrinsic_control.types import Array, Box, Tree
+from intrinsic_control.types import Array
 
 _LOG_DEVIATION_RANGE = -5.0, 2.0
-
-
-def centre_and_reach(action_spec: Tree) -> tuple[np.ndarray, np.ndarray]:
-    """The middle of the action bounds and their half-width, each [1, A]."""
-    if not isinstance(action_spec, Box) or len(action_spec.shape) != 1:
-        raise checks.UsageError(
-            f"action_spec is {action_spec}, but this learner needs a vector of continuous actions"
-        )
-    low, high = (
-        np.broadcast_to(np.asarray(bound, np.float32), (1, *action_spec.shape))
-        for bound in (action_spec.low, action_spec.high)
-    )
-    if not np.all(np.isfinite(low) & np.isfinite(high) & (low < high)):
-        raise checks.UsageError(f"action_spec needs finite bounds, but has {low[0]} to {high[0]}")
-    return (high + low) / 2, (high - low) / 2
 
 
 def log_jacobian(x: Array) -> Array:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -67,8 +68,10 @@ class Hierarchy(Policy):
     manager: Policy
     worker: Policy
     discount: Scalar
-    with_manager: Callable[[Policy], "Hierarchy"]
-    """The same hierarchy under another manager."""
+    worker_reward: Callable[[OptionStep], Array]
+    move_goal: Callable[[OptionStep], Tree]
+    rebuilt: Callable[..., "Hierarchy"]
+    """`call_and_return` again, with the arguments given in place of this one's."""
 
 
 def after(horizon: int) -> Callable[[Array, OptionStep], Array]:
@@ -93,6 +96,7 @@ def call_and_return(
     worker: Policy,
     terminate: Callable[[Array, OptionStep], Array],
     worker_reward: Callable[[OptionStep], Array] = lambda step: step.reward,
+    move_goal: Callable[[OptionStep], Tree] = lambda step: step.goal,
     encoder: Network = encoding.IDENTITY,
     target_encoder: bool = False,
     discount: Scalar = 1.0,
@@ -100,7 +104,7 @@ def call_and_return(
     """Joins two policies into one, with a clock for each environment.
 
     An option ends when `terminate` says so or the episode ends. Only there does the manager act,
-    and only there do its goal and its carry change. The parameters are a dict of "encoder",
+    and only there does its carry change. The parameters are a dict of "encoder",
     "manager", "worker" and perhaps "target".
 
     Args:
@@ -110,6 +114,7 @@ def call_and_return(
             lasts across goals.
         terminate: (key, step) -> whether the option ends with this step, for one environment.
         worker_reward: (step) -> the reward that the worker sees, for one environment.
+        move_goal: (step) -> the goal after that step, for goals that are relative to the agent.
         encoder: shared by both levels; see `encoding`.
         target_encoder: take the features from "target", a copy of the encoder's parameters.
         discount: per step, within an option's return.
@@ -178,11 +183,12 @@ def call_and_return(
         manager_carry, goal, manager_extras = jax.lax.cond(
             decided.any(), manager.act, no_decision, *asked
         )
+        old_goal = jax.vmap(move_goal)(step)
         manager_carry, goal = trees.select(
-            decided, (manager_carry, goal), (carry.manager, carry.goal)
+            decided, (manager_carry, goal), (carry.manager, old_goal)
         )
 
-        told = _with_goals(seen, goal, carry.goal)._replace(reward=jnp.where(running, reward, 0.0))
+        told = _with_goals(seen, goal, old_goal)._replace(reward=jnp.where(running, reward, 0.0))
         worker_carry, action, worker_extras = worker.act(
             worker_key, params["worker"], carry.worker, told
         )
@@ -206,18 +212,16 @@ def call_and_return(
         )
         return next_carry, action, extras
 
-    def with_manager(manager: Policy) -> Hierarchy:
-        return call_and_return(
-            manager=manager,
-            worker=worker,
-            terminate=terminate,
-            worker_reward=worker_reward,
-            encoder=encoder,
-            target_encoder=target_encoder,
-            discount=discount,
-        )
-
-    return Hierarchy(init, initial_carry, act, encoder, manager, worker, discount, with_manager)
+    parts: dict[str, Any] = {
+        "encoder": encoder,
+        "manager": manager,
+        "worker": worker,
+        "discount": discount,
+        "worker_reward": worker_reward,
+        "move_goal": move_goal,
+    }
+    rebuilt = partial(call_and_return, terminate=terminate, target_encoder=target_encoder, **parts)
+    return Hierarchy(init, initial_carry, act, rebuilt=rebuilt, **parts)
 
 
 def option_step(carry: OptionCarry, timestep: TimeStep, features: Tree) -> OptionStep:

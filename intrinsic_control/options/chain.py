@@ -1,6 +1,7 @@
 """A plan, executed as a chain of options: one per task, each with its goal and termination."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -83,13 +84,21 @@ class Following(NamedTuple):
     task: Array
     """The task that the worker was given."""
     goal: Array
+    entered: Array
+    """[K]: the tasks of this stage and the earlier ones."""
     seed: Array
     """Fixed for the episode, so that a random subgoal stays put."""
 
 
-def goal_observation(space: TaskSpace, observation: Array, task: Array, goal: Array) -> Tree:
-    """What a worker sees when it is to bring `task` to `goal`, in one environment."""
+def goal_observation(
+    space: TaskSpace, observation: Array, task: Array, goal: Array, entered: Array
+) -> Tree:
+    """What a worker sees when it is to bring `task` to `goal`, in one environment.
+
+    `entered` [K] marks the tasks that the plan has come to so far.
+    """
     return {
+        "entered": entered | (jnp.arange(len(space)) == task),
         "observation": observation,
         "task": task,
         "achieved_goal": space.achieved(observation)[task],
@@ -127,7 +136,8 @@ def follow_plans(
         key = jax.random.fold_in(jax.random.key(seed), chain.stage)
         subgoal = generator.propose(key, state, request)
         checks.shape((space.goal_size,), **{"the generator's goal": subgoal})
-        return Following(chain, task, jnp.where(last, obs["goals"][task], subgoal), seed)
+        goal = jnp.where(last, obs["goals"][task], subgoal)
+        return Following(chain, task, goal, request.controlled, seed)
 
     def advance(before: Following, observation: Array) -> Chain:
         chain = before.chain
@@ -141,18 +151,16 @@ def follow_plans(
         seeds = jax.random.bits(seed_key, (len(plans.tasks),), jnp.uint32)
         return jax.vmap(start_chain)(plans), seeds
 
-    def for_worker(timestep: TimeStep, task: Array, goal: Array) -> TimeStep:
+    def for_worker(timestep: TimeStep, *aim: Array) -> TimeStep:
         def view(obs: Tree) -> Tree:
-            return jax.vmap(goal_observation, (None, 0, 0, 0))(
-                space, obs["observation"], task, goal
-            )
+            return jax.vmap(partial(goal_observation, space))(obs["observation"], *aim)
 
         return timestep._replace(obs=view(timestep.obs), final_obs=view(timestep.final_obs))
 
-    def first_task(timestep: TimeStep) -> tuple[Array, Array]:
+    def first_task(timestep: TimeStep) -> tuple[Array, Array, Array]:
         goals = timestep.obs["goals"]
         checks.shape((None, len(space), space.goal_size), goals=goals)
-        return jnp.zeros(len(goals), jnp.int32), goals[:, 0]
+        return jnp.zeros(len(goals), jnp.int32), goals[:, 0], jnp.zeros(goals.shape[:2], bool)
 
     def init(key: Array, timestep: TimeStep) -> Tree:
         return {
@@ -162,12 +170,12 @@ def follow_plans(
         }
 
     def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> Tree:
-        task, goal = first_task(timestep)
+        task, *_ = aimed = first_task(timestep)
         # An empty plan has no option under way, so the first step takes a real one.
         chains = jax.vmap(start_chain)(Plan(jnp.full((len(task), len(space)), NO_TASK, jnp.int32)))
         seeds = jnp.zeros(len(task), jnp.uint32)
-        inner = worker.initial_carry(key, params["worker"], for_worker(timestep, task, goal))
-        return Following(chains, task, goal, seeds), inner
+        inner = worker.initial_carry(key, params["worker"], for_worker(timestep, *aimed))
+        return Following(chains, *aimed, seeds), inner
 
     def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> tuple[Tree, Tree, Tree]:
         before, inner = carry
@@ -181,7 +189,10 @@ def follow_plans(
         )
         now = jax.vmap(aim, (None, 0, 0, 0))(params["subgoals"], chain, seed, timestep.obs)
         inner, control, _ = worker.act(
-            worker_key, params["worker"], inner, for_worker(timestep, now.task, now.goal)
+            worker_key,
+            params["worker"],
+            inner,
+            for_worker(timestep, now.task, now.goal, now.entered),
         )
         final_task = jax.vmap(lambda plan: plan.final_task)(chain.plan)
         return (now, inner), (control, final_task), now

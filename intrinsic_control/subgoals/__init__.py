@@ -10,6 +10,7 @@ from intrinsic_control.subgoals.relations import (
     attention_target,
     fit_relations,
 )
+from intrinsic_control.subgoals.relative import goal_candidates, goal_transition, likeliest_goal
 
 __all__ = [
     "Generator",
@@ -23,6 +24,9 @@ __all__ = [
     "final_step",
     "fit_relations",
     "future_step",
+    "goal_candidates",
+    "goal_transition",
+    "likeliest_goal",
     "random",
     "relabel",
     "relational",

@@ -58,6 +58,7 @@ def relational(
     space: TaskSpace,
     *,
     fallback: Generator,
+    tasks_only: bool = False,
     min_positives: int = 5,
     memory: int = 48,
     significance: Scalar = 1e-3,
@@ -66,6 +67,10 @@ def relational(
     proposes the goal that brings them about.
 
     Until a task has `min_positives` examples, `fallback`, which must keep no state, proposes.
+
+    `tasks_only` ignores the coordinates that belong to no task. It is needed where some of them
+    are computed from the tasks' own, as relative positions are: such a relation always holds, and
+    would pin the goal to where the task is now.
     """
     checks.count(3, min_positives=min_positives)
     checks.count(min_positives, memory=memory)
@@ -74,6 +79,8 @@ def relational(
     # An object that merely happened to be carried must not pull the subgoal towards itself, so
     # relations with the next task's own coordinates outweigh the others.
     emphasis = np.where(space.masks[:, :, None] | space.masks[:, None], 10, 1).astype(np.float32)
+    if tasks_only:
+        emphasis *= np.logical_and.outer(*[space.masks.any(axis=0)] * 2)[None]
 
     def init() -> RelationalState:
         blank = relations.Relations(*jnp.zeros((3, tasks, size, size)))

@@ -63,6 +63,7 @@ def learned_planner(
     impatience: Scalar = 4.0,
     retention: Scalar = 0.98,
     doubt: Scalar = 0.08,
+    stage_cost: Scalar = 0.0,
 ) -> Planner:
     """Learns, from the attempts at each task, which predecessor gets it solved soonest.
 
@@ -73,10 +74,13 @@ def learned_planner(
 
     With `impatience` 1, a needless detour costs less than the luck of a task that works half
     of the time, and telling the two plans apart takes hundreds of attempts.
+
+    A plan loses a share `stage_cost` of its reward for each stage before the last. Without it, a
+    stage whose subgoal already holds is free, and may stay in a plan for ever.
     """
     checks.count(num_tasks=num_tasks)
     checks.in_range(beta=beta, doubt=doubt)
-    checks.in_range(0, 1, retention=retention)
+    checks.in_range(0, 1, retention=retention, stage_cost=stage_cost)
     checks.positive(impatience=impatience)
     shape = num_tasks, num_tasks + 1
 
@@ -97,6 +101,7 @@ def learned_planner(
         edge = task, jnp.where(before == NO_TASK, num_tasks, before)
         duration = jnp.where(attempt.success, attempt.duration, 1.0)
         reward = planner_reward(duration, attempt.surprised[task], beta=beta, impatience=impatience)
+        reward *= (1 - stage_cost) ** (attempt.plan.length - 1)
         return PlannerState(
             state.reward_sums.at[task].multiply(retention).at[edge].add(reward),
             state.attempts.at[task].multiply(retention).at[edge].add(1.0),

@@ -11,27 +11,31 @@ from intrinsic_control.types import Transition
 SPACE = task_graphs.TaskSpace({"agent": [0], "tool": [1], "heavy": [2]}, observation_size=3)
 
 
-def episode(surprises, success):
+def episode(surprises, solved_at):
     """The plan 0 → 1 → 2, two steps a stage; the state at step t is t everywhere."""
     tracker, chain = attempts.init(SPACE), options.start_chain(task_graphs.Plan(jnp.arange(3)))
     for time in range(6):
         chain = chain._replace(stage=jnp.int32(time // 2), elapsed=jnp.int32(time % 2))
         surprise = jnp.array([(time, task) in surprises for task in range(3)])
         state = jnp.full(3, float(time))
-        tracker = attempts.observe(tracker, chain, state, state + 1, surprise)
-    attempt, positive = attempts.conclude(tracker, chain, jnp.bool(success), decision_limit=12)
+        tracker = attempts.observe(tracker, chain, state, state + 1, surprise, time in solved_at)
+    attempt, positive = attempts.conclude(tracker, chain, decision_limit=12)
     points = {task: float(tracker.turning_points[task, 0]) for task in np.flatnonzero(positive)}
     return attempt, points
 
 
 @pytest.mark.parametrize(("success", "expected"), [(True, {1: 2, 2: 4}), (False, {1: 2})])
 def test_a_switch_is_a_positive_only_if_its_task_then_succeeds(success, expected):
-    attempt, points = episode([], success)
+    attempt, points = episode([], [5] * success)
     assert points == expected and attempt.duration == 0.5 and not attempt.surprised.any()
 
 
+def test_a_task_takes_until_it_is_first_solved():
+    assert episode([], solved_at=(2, 4))[0].duration == 3 / 12
+
+
 def test_only_the_first_surprise_is_a_positive():
-    attempt, points = episode([(0, 2), (5, 2), (2, 1)], success=False)
+    attempt, points = episode([(0, 2), (5, 2), (2, 1)], solved_at=())
     assert points == {1: 3, 2: 1} and attempt.surprised.tolist() == [False, True, True]
 
 
@@ -41,7 +45,9 @@ def test_hindsight_picks_only_tasks_that_moved():
     states = np.c_[agent, np.maximum(agent, 3), np.full(7, 9.0)][:, None]
     last = np.arange(6)[:, None] == 5
     steps = Transition(states[:-1], np.zeros((6, 1, 1)), np.zeros((6, 1)), states[1:], last, last)
-    stored = AimedStep(steps, np.full((6, 1), 2), np.full((6, 1, 1), -1.0))
+    stored = AimedStep(
+        steps, np.full((6, 1), 2), np.full((6, 1, 1), -1.0), np.zeros((6, 1, 3), bool)
+    )
     buffer = replay.extend(replay.init(trees.index(stored, 0), capacity=6), stored, last)
 
     def reward(step):

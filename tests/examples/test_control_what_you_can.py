@@ -74,7 +74,7 @@ def test_the_switches_replace_their_parts(script):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [("--env moon", "env is 'moon'"), ("--action-repeat 0", "action_repeat must be")],
+    [("--env moon", "env is 'moon'"), ("--evaluation-episodes 0", "evaluation_episodes must")],
 )
 def test_bad_settings_are_refused_before_anything_is_written(script, flags, message):
     result = subprocess.run([*script, "--out=run", *flags.split()], capture_output=True, text=True)

@@ -7,7 +7,7 @@ from scipy import stats
 
 from intrinsic_control import agents, envs, experiment, learners, networks
 from intrinsic_control.learners import squashed_gaussian
-from intrinsic_control.learners.soft_actor_critic import td_target
+from intrinsic_control.learners.replay_learning import td_target
 from intrinsic_control.types import Box, Discrete, Transition
 
 KEY = jax.random.key(0)

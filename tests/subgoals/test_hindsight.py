@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from intrinsic_control import replay, rewards, subgoals
-from intrinsic_control.learners.soft_actor_critic import td_target
+from intrinsic_control.learners.replay_learning import td_target
 from intrinsic_control.types import Transition
 
 KEY = jax.random.key(0)

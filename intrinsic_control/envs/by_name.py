@@ -1,0 +1,60 @@
+"""Finds a task by the name that a user gives on the command line."""
+
+import difflib
+from importlib.util import find_spec
+from typing import Any
+
+from intrinsic_control import checks
+from intrinsic_control.envs.arena_tasks import arena
+from intrinsic_control.envs.envpool_adapter import from_envpool
+from intrinsic_control.envs.goal_envs import tasks_in_turn
+from intrinsic_control.envs.gymnax_adapter import from_gymnax
+from intrinsic_control.envs.hook_tasks import hook_robot
+from intrinsic_control.envs.key_door import key_door
+from intrinsic_control.types import Env
+
+_BUILT_IN: dict[str, Any] = {
+    "arena": lambda **settings: tasks_in_turn(arena(**settings)),
+    "hook": lambda **settings: tasks_in_turn(hook_robot(**settings)),
+    "KeyDoor": key_door,
+}
+_TASK_LISTS = {
+    "gymnax": lambda gymnax: gymnax.registered_envs,
+    "envpool": lambda envpool: envpool.list_all_envs(),
+}
+
+
+def make(name: str, *, num_envs: int, seed: int, action_repeat: int = 1) -> Env:
+    """A built-in task (arena, hook, KeyDoor), or else gymnax's of that name, or else envpool's.
+
+    "envpool:CartPole-v1" and "gymnax:CartPole-v1" say which is meant.
+    """
+    source, task = find(name)
+    if source == "built-in" and task in ("arena", "hook"):
+        return _BUILT_IN[task](num_envs=num_envs, action_repeat=action_repeat)
+    if action_repeat != 1:
+        raise checks.UsageError(f"action_repeat is for arena and hook, not for {task}")
+    if source == "envpool":
+        return from_envpool(task, num_envs=num_envs, seed=seed)
+    if source == "gymnax":
+        return from_gymnax(task, num_envs=num_envs)
+    return _BUILT_IN[task](num_envs=num_envs)
+
+
+def find(name: str) -> tuple[str, str]:
+    """Where the task comes from ("built-in", "gymnax" or "envpool"), and its name there."""
+    source, _, task = name.strip().rpartition(":")
+    if source:
+        return list(_TASK_LISTS)[checks.choice("the source", source, list(_TASK_LISTS))], task
+    known: list[str] = []
+    for source in ("built-in", *filter(find_spec, _TASK_LISTS)):
+        names = _BUILT_IN if source == "built-in" else _TASK_LISTS[source](checks.extra(source))
+        folded = {name.casefold(): name for name in names}
+        if task.casefold() in folded:
+            return source, task if task in names else folded[task.casefold()]
+        known += names
+    hints = [f"did you mean {near}?" for near in difflib.get_close_matches(task, known, n=1)]
+    hints += [
+        f"The {extra} extra is not installed." for extra in _TASK_LISTS if not find_spec(extra)
+    ]
+    raise checks.UsageError(" ".join([f"no task is called {task!r};", *hints]).rstrip(";"))

@@ -1,0 +1,50 @@
+"""MuJoCo as a pure function of JAX arrays, which `vmap` turns into one batch on all cores."""
+
+import importlib
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from intrinsic_control import checks
+from intrinsic_control.types import Array
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, which can be fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def simulator(model: Any, *, substeps: int) -> Callable[[Array, Array, Array], tuple[Array, Array]]:
+    """Makes `(qpos, qvel, ctrl) -> (qpos, qvel)`, for a `model` whose actuators keep no state.
+
+    Nothing stays on the host between calls, so states can be saved and stepped again.
+    """
+    mujoco, threads = checks.extra("mujoco"), usable_cores()
+    pool = importlib.import_module("mujoco.rollout").Rollout(nthread=threads if threads > 1 else 0)
+    scratch = [mujoco.MjData(model) for _ in range(threads)]
+    size, lock = model.nq + model.nv, threading.Lock()
+
+    def on_host(inputs: Array) -> np.ndarray:
+        rows = np.asarray(inputs, np.float64).reshape(-1, size + model.nu)
+        timed = np.pad(rows[:, :size], [(0, 0), (1, 0)])
+        with lock:  # XLA may run two callbacks at once, and they would share `scratch`.
+            states = pool.rollout(model, scratch, timed, rows[:, None, size:], nstep=substeps)[0]
+        # MuJoCo would silently put a state that is not finite back to the model's default pose.
+        states = np.where(np.isfinite(rows).all(1, keepdims=True), states[:, -1, 1:], np.nan)
+        return states.astype(np.float32).reshape(*inputs.shape[:-1], size)
+
+    def step(qpos: Array, qvel: Array, ctrl: Array) -> tuple[Array, Array]:
+        state = jax.pure_callback(
+            on_host,
+            jax.ShapeDtypeStruct((size,), np.float32),
+            jnp.concatenate([qpos, qvel, ctrl]),
+            vmap_method="broadcast_all",
+        )
+        return state[: model.nq], state[model.nq :]
+
+    return step
