@@ -3,19 +3,15 @@
 Stopped runs resume. Prints a Markdown table, and draws `arena.png` in --out.
 """
 
-import os
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import tyro
 from matplotlib.figure import Figure
 
+from benchmarks import launch
 from intrinsic_control.experiment import RunFolder
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "control_what_you_can.py"
 VARIANTS = {
     "full": "",
     "shuffled": "--shuffle-seed={seed}",
@@ -27,7 +23,7 @@ VARIANTS = {
 TRUE_PLANS = {"heavy": ["locomotion", "tool", "heavy"], "fifty": ["locomotion", "fifty"]}
 
 
-def table_row(variant: str, folders: list[RunFolder]) -> str:
+def table_row(variant: str, folders: list[RunFolder]) -> list[str]:
     summaries = [folder.summary() for folder in folders]
     scores = [summary["competence"] for summary in summaries]
     arrivals = sorted(
@@ -39,7 +35,7 @@ def table_row(variant: str, folders: list[RunFolder]) -> str:
         all(summary["plans"][task] == plan for task, plan in TRUE_PLANS.items())
         for summary in summaries
     )
-    cells = [
+    return [
         variant,
         f"**{np.median(scores):.3f}**",
         " ".join(f"{score:.3f}" for score in scores),
@@ -51,19 +47,16 @@ def table_row(variant: str, folders: list[RunFolder]) -> str:
         f"{right}/{len(folders)}",
         f"{np.median([summary['selection']['random'] for summary in summaries]):.2f}",
     ]
-    return f"| {' | '.join(cells)} |"
 
 
 def curves(runs: dict[str, list[RunFolder]]) -> Figure:
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes = figure.subplots()
     for variant, folders in runs.items():
-        steps = [row["env_steps"] / 1e6 for row in folders[0].metrics()]
+        steps = [row["env_steps"] for row in folders[0].metrics()]
         scores = [[row["competence"] for row in folder.metrics()] for folder in folders]
-        low, middle, high = np.quantile(scores, [0, 0.5, 1], axis=0)
-        (line,) = axes.plot(steps, middle, label=variant)
-        axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.12, lw=0)
-    axes.set(xlabel="arena steps (millions)", ylabel="competence", ylim=(0, 0.75))
+        launch.band(axes, steps, scores, variant)
+    axes.set(ylabel="competence", ylim=(0, 0.75))
     axes.set_title("Median, worst and best seed")
     figure.legend(loc="outside right upper")
     return figure
@@ -76,22 +69,10 @@ def main(
     steps: int = 800_000,
     jobs: int = 1,
 ) -> None:
-    def train(variant: str, seed: int) -> RunFolder:
-        folder = RunFolder(out / f"{variant}-{seed}")
-        if folder.summary().get("env_steps", 0) < steps:
-            flags = f"--seed={seed} --steps={steps} {VARIANTS[variant].format(seed=seed)}".split()
-            # Seeds of one variant run the same compiled programs.
-            environment = {"JAX_COMPILATION_CACHE_DIR": str(out / "compiled"), **os.environ}
-            command = [sys.executable, str(EXAMPLE), f"--out={folder.path}", *flags]
-            subprocess.run(command, env=environment, check=True)
-        return folder
-
-    with ThreadPoolExecutor(jobs) as pool:
-        pending = {name: [pool.submit(train, name, seed) for seed in seeds] for name in variants}
-        runs = {name: [job.result() for job in group] for name, group in pending.items()}
-    print("| Agent | Median | Each seed | Steps to 0.62 | Success by task | Plans | Random |")
-    print("|---" * 7 + "|")
-    print("\n".join(table_row(variant, folders) for variant, folders in runs.items()))
+    commands = {name: f"examples.control_what_you_can {VARIANTS[name]}" for name in variants}
+    runs = launch.train_all(commands, out=out, seeds=seeds, steps=steps, jobs=jobs)
+    header = ["Agent", "Median", "Each seed", "Steps to 0.62", "Success by task", "Plans", "Random"]
+    launch.print_table(header, [table_row(variant, folders) for variant, folders in runs.items()])
     curves(runs).savefig(out / "arena.png", dpi=100)
 
 

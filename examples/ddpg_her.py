@@ -30,12 +30,15 @@ class Config(experiment.ControlConfig):
     """Where in the episode a new goal comes from: future, final or episode."""
     share: float = 0.8
     """Of the transitions that get a new goal."""
+    pool: int = 4
+    """Favours transitions after which something moved, from this many times more; 1 is plain."""
     batch_size: int = 256
-    discount: float = 0.98
+    discount: float = 0.95
+    updates: int = 32
     noise: float = 0.2
     random_share: float = 0.3
     """Of the actions that are drawn uniformly."""
-    action_penalty: float = 1.0
+    action_penalty: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,7 +70,12 @@ def make_agent(config: Config, env: Env) -> Agent:
         value_range=(-jnp.inf, jnp.inf) if config.progress_reward else sparse_values,
     )
     sample = agents.hindsight(
-        env, reward=reward, strategy=STRATEGIES[config.goals], share=config.share
+        env,
+        reward=reward,
+        strategy=STRATEGIES[config.goals],
+        share=config.share,
+        min_move=radius,
+        pool=config.pool,
     )
     learner = learners.standardized(learner, agents.with_way_to_goal)
     return agents.off_policy(env, learner, sample=sample, **config.replay)

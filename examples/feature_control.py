@@ -92,6 +92,7 @@ def make_agent(config: Config, env: Env) -> Agent:
         discount=config.discount,
         gae_lambda=config.gae_lambda,
         entropy_weight=config.entropy_weight,
+        standardize_advantages=False,  # It would blow up the noise before the first rewards.
     )
     quick = config.network == "quick"
     head = partial(networks.lstm_policy, width=config.width, skip=quick, head_per_goal=quick)

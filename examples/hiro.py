@@ -30,7 +30,7 @@ class Config(experiment.ControlConfig):
     """Trains HIRO on any task with continuous actions."""
 
     env: str = "PointMaze_UMaze-v3"
-    steps: int = 500_000
+    steps: int = 100_000
     out: Path = Path("runs/hiro")
     horizon: int = 10
     """The actions of an option."""

@@ -114,7 +114,7 @@ def across_tasks(
         draws = jax.random.uniform(choice_key, (size, len(space) + 1))
         rows = jnp.arange(size)
         if pool > 1:
-            row, task = _balanced(draws[:, 1], moved, least=size / len(space) / pool)
+            row, task = subgoals.balanced(draws[:, 1], moved, least=size / len(space) / pool)
         else:
             row, task = rows, jnp.argmax(jnp.where(moved, draws[:, 1:], -1.0), axis=1)
         relabelled = moved[row, task] & (draws[:, 0] < share)
@@ -129,11 +129,3 @@ def across_tasks(
         return subgoals.relabel(transition, goal, reward=reward)
 
     return sample
-
-
-def _balanced(draws: Array, moved: Array, *, least: float) -> tuple[Array, Array]:
-    """For each uniform draw, a row and a task of `moved` [N, K]. Tasks that moved in `least` rows
-    or more are equally likely."""
-    weights = jnp.cumsum((moved / jnp.maximum(moved.sum(0, keepdims=True), least)).ravel())
-    place = jnp.searchsorted(weights, (1 - draws) * weights[-1])
-    return jnp.divmod(place, moved.shape[1])

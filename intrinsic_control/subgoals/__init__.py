@@ -1,7 +1,13 @@
 """Subgoal generators, and goals in hindsight."""
 
 from intrinsic_control.subgoals.generators import Generator, Request, random, relational, scripted
-from intrinsic_control.subgoals.hindsight import episode_step, final_step, future_step, relabel
+from intrinsic_control.subgoals.hindsight import (
+    balanced,
+    episode_step,
+    final_step,
+    future_step,
+    relabel,
+)
 from intrinsic_control.subgoals.relations import (
     Relations,
     attention,
@@ -20,6 +26,7 @@ __all__ = [
     "attention_argmax",
     "attention_loss",
     "attention_target",
+    "balanced",
     "episode_step",
     "final_step",
     "fit_relations",

@@ -32,6 +32,15 @@ def episode_step(key: Array, slots: Slots) -> Array:
     return jax.random.randint(key, slots.step.shape, slots.first, slots.last + 1)
 
 
+def balanced(draws: Array, member: Array, *, least: float) -> tuple[Array, Array]:
+    """For each uniform draw, a row and a group of `member` [N, groups] that is true.
+
+    Groups with `least` members or more are equally likely, and smaller ones in proportion.
+    """
+    weights = jnp.cumsum((member / jnp.maximum(member.sum(0, keepdims=True), least)).ravel())
+    return jnp.divmod(jnp.searchsorted(weights, (1 - draws) * weights[-1]), member.shape[1])
+
+
 def relabel(
     transition: Transition,
     goal: ArrayLike,
