@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 
 from intrinsic_control import checks, replay, rewards, subgoals, trees
 from intrinsic_control.agents.replaying import Sampler
