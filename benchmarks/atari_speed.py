@@ -57,7 +57,7 @@ def two_level(config: feature_control.Config, *, overlap: bool) -> Work:
 
 
 def bare_pool(config: feature_control.Config) -> Any:
-    seeds = envs.envpool_seeds(0, config.num_envs)
+    seeds = envs.simulator_seeds(0, config.num_envs)
     return envpool.make_gymnasium(
         config.env, num_envs=config.num_envs, env_seed=seeds, **envs.FEATURE_CONTROL_ATARI
     )

@@ -14,7 +14,7 @@ from intrinsic_control import checks
 AGENTS = {
     "sac": (
         "sac --env=HalfCheetah-v4 --report-every=25000 --evaluation-episodes=4",
-        300_000,
+        200_000,
         "episode_return",
     ),
     "ddpg_her": ("ddpg_her --env=FetchPush-v4", 200_000, "success"),

@@ -43,7 +43,10 @@ class ActorCritic(Policy):
 
 
 class Experience(NamedTuple):
-    """The batch of an on-policy learner. Arrays are [T, B, ...]."""
+    """The batch of an on-policy learner. Arrays are [T, B, ...].
+
+    For a policy with several values, those from `reward` to `discount` have a last axis for them.
+    """
 
     predict: Callable[[Tree, Tree, Choice, Tree], tuple[Distribution, Array]]
     """(params, obs, choices, activations or None) -> (distribution, value)"""

@@ -51,7 +51,7 @@ def encode_timestep(
 def embed_steps(encoder: Network, params: Tree, obs: Tree, activations: Tree = None) -> Tree:
     """The embeddings of [T, B, ...] observations, for a loss to differentiate."""
     steps = jax.tree.leaves(obs)[0].shape[:2]
-    merged = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), (obs, activations))
+    merged = trees.merge((obs, activations))
     embedding = encode(encoder, params, *merged).embedding
     return jax.tree.map(lambda leaf: leaf.reshape(*steps, *leaf.shape[1:]), embedding)
 

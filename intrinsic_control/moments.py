@@ -20,14 +20,25 @@ def init(shape: tuple[int, ...] = ()) -> Moments:
     return Moments(jnp.float32(0), jnp.zeros(shape), jnp.ones(shape))
 
 
-def update(moments: Moments, batch: ArrayLike, *, memory: Scalar = jnp.inf) -> Moments:
-    """Adds `batch` [N, ...]. The past counts for `memory` samples at most, and so fades."""
+def update(
+    moments: Moments, batch: ArrayLike, *, mask: ArrayLike | None = None, memory: Scalar = jnp.inf
+) -> Moments:
+    """Adds the rows of `batch` [N, ...] for which `mask` holds. The past counts for `memory`
+    samples at most, and so fades."""
     batch = checks.floats(batch)
     checks.shape((None, *moments.mean.shape), batch=batch)
-    weight = jnp.minimum(moments.weight, memory) + len(batch)
-    share = len(batch) / weight
-    shift = batch.mean(0) - moments.mean
-    variance = (1 - share) * (moments.variance + share * shift**2) + share * batch.var(0)
+    if mask is None:
+        count, mean, spread = jnp.float32(len(batch)), batch.mean(0), batch.var(0)
+    else:
+        checks.shape((len(batch),), mask=mask)
+        rows = jnp.expand_dims(jnp.asarray(mask, bool), range(1, batch.ndim))
+        count = rows.sum(dtype=jnp.float32)
+        mean = jnp.where(rows, batch, 0.0).sum(0) / jnp.maximum(count, 1)
+        spread = jnp.where(rows, (batch - mean[None]) ** 2, 0.0).sum(0) / jnp.maximum(count, 1)
+    weight = jnp.minimum(moments.weight, memory) + count
+    share = count / jnp.maximum(weight, 1)
+    shift = mean - moments.mean
+    variance = (1 - share) * (moments.variance + share * shift**2) + share * spread
     return Moments(weight, moments.mean + share * shift, variance)
 
 

@@ -30,3 +30,8 @@ def flatten(batch: Tree) -> Array:
     """All leaves of a batch, side by side as floats: [N, features]."""
     leaves = [jnp.asarray(leaf, jnp.float32) for leaf in jax.tree.leaves(batch)]
     return jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves], axis=1)
+
+
+def merge(tree: Tree) -> Tree:
+    """[T, B, ...] as [T·B, ...]."""
+    return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), tree)

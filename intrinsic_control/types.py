@@ -4,7 +4,7 @@ Functions take the random key first, and return their new state first.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -135,14 +135,22 @@ class Policy:
 
 @dataclass(frozen=True)
 class Bonus:
-    """A reward that keeps state. Transitions are batched as [N, ...]."""
+    """A reward that keeps state.
+
+    Transitions are a batch [N, ...] or a rollout [T, B, ...], as the shape of their reward says,
+    and scores have that shape. Score them first, then update on them.
+    """
 
     init: Callable[[Array, Transition], Tree]
     """(key, transitions) -> state"""
     score: Callable[[Tree, Transition], Array]
     """(state, transitions) -> rewards. It changes nothing, so evaluation may call it."""
-    update: Callable[[Array, Tree, Transition], tuple[Tree, Metrics]]
-    """(key, state, transitions) -> (state, metrics)"""
+    update: Callable[..., tuple[Tree, Metrics]]
+    """(key, state, transitions[, mask]) -> (state, metrics). Where a `mask` is false, there was no
+    transition, but an episode's end still counts."""
+    per_env: bool = field(default=False, kw_only=True)
+    """Whether it remembers each environment. Its steps must then come in order, from the same
+    environments; a batch is one step of each."""
 
 
 class Learner(NamedTuple):

@@ -1,20 +1,30 @@
-"""One actor-critic on the environment's own reward."""
+"""One actor-critic on the environment's reward, and perhaps a bonus."""
+
+from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 
-from intrinsic_control import actor_critic, checks, encoding, trees
-from intrinsic_control.actor_critic import ActorCritic
+from intrinsic_control import actor_critic, checks, encoding, moments, trees
+from intrinsic_control.actor_critic import ActorCritic, Experience
 from intrinsic_control.types import (
     Agent,
     Array,
+    Bonus,
     Learner,
     Metrics,
     Network,
     Policy,
     TimeStep,
     Trajectory,
+    Transition,
     Tree,
 )
+
+
+class FlatState(NamedTuple):
+    learner: Tree
+    bonus: Tree
 
 
 def flat(
@@ -22,20 +32,41 @@ def flat(
     learner: Learner,
     *,
     encoder: Network = encoding.IDENTITY,
+    standardize: bool = False,
     unroll_length: int = 20,
+    bonus: Bonus | None = None,
+    episodic_bonus: bool = True,
 ) -> Agent:
     """Trains `head` and `encoder` with an on-policy learner, every `unroll_length` steps.
 
-    The parameters are a dict of "encoder" and "head".
+    The parameters are a dict of "encoder", "head" and perhaps "moments".
+
+    Args:
+        standardize: join each observation into one vector, scaled by its running moments.
+        bonus: added to the reward. A `head` with two values keeps the two apart.
+        episodic_bonus: if not, the bonus's returns run on into the next episode, so that the agent
+            does not fear an end. That needs the second value.
     """
     checks.count(unroll_length=unroll_length)
 
+    def scaled(params: Tree, obs: Tree) -> Tree:
+        if not standardize:
+            return obs
+        return jnp.clip(moments.standardize(params["moments"], trees.flatten(obs)), -5.0, 5.0)
+
+    def view(params: Tree, timestep: TimeStep) -> TimeStep:
+        obs, final_obs = scaled(params, timestep.obs), scaled(params, timestep.final_obs)
+        return timestep._replace(obs=obs, final_obs=final_obs)
+
     def see(params: Tree, timestep: TimeStep) -> tuple[TimeStep, encoding.Encoding]:
-        return encoding.encode_timestep(encoder, params["encoder"], timestep)
+        return encoding.encode_timestep(encoder, params["encoder"], view(params, timestep))
 
     def init_params(key: Array, timestep: TimeStep) -> Tree:
         encoder_key, head_key = jax.random.split(key)
-        params = {"encoder": encoder.init(encoder_key, timestep.obs)}
+        params: Tree = {}
+        if standardize:
+            params["moments"] = moments.init(trees.flatten(timestep.obs).shape[1:])
+        params["encoder"] = encoder.init(encoder_key, view(params, timestep).obs)
         return {**params, "head": head.init(head_key, see(params, timestep)[0])}
 
     def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> Tree:
@@ -46,22 +77,65 @@ def flat(
         carry, action, choice = head.act(key, params["head"], carry, seen)
         return carry, action, (choice, encoded.activations)
 
-    def init(key: Array, params: Tree, timestep: TimeStep) -> Tree:
-        return learner.init(key, (params["encoder"], params["head"]), None)
+    def init(key: Array, params: Tree, timestep: TimeStep) -> FlatState:
+        learner_key, bonus_key = jax.random.split(key)
+        state = learner.init(learner_key, (params["encoder"], params["head"]), None)
+        if not bonus:
+            return FlatState(state, ())
+        action = act(key, params, initial_carry(key, params, timestep), timestep)[1]
+        obs, done = timestep.obs, timestep.done
+        example = Transition(obs, action, timestep.reward, obs, done, done)
+        return FlatState(state, bonus.init(bonus_key, example))
 
     def learn(
-        key: Array, state: Tree, params: Tree, trajectory: Trajectory
-    ) -> tuple[Tree, Tree, Metrics]:
-        choices, activations = trajectory.extras
+        key: Array, state: FlatState, params: Tree, trajectory: Trajectory
+    ) -> tuple[FlatState, Tree, Metrics]:
+        learner_key, bonus_key = jax.random.split(key)
+        steps, (choices, activations) = trajectory.transitions, trajectory.extras
         # One more choice, which is never played, closes the last step.
         closing, _ = act(key, params, trajectory.carry, trajectory.timestep)[2]
-        batch = actor_critic.experience(
-            encoder, head, trajectory.transitions.obs, trees.append(choices, closing), activations
+        choices, obs = (
+            trees.append(choices, closing),
+            jax.vmap(scaled, (None, 0))(params, steps.obs),
         )
-        state, learned, metrics = learner.update(
-            key, state, (params["encoder"], params["head"]), batch
+        batch = actor_critic.experience(encoder, head, obs, choices, activations)
+        curiosity, metrics = state.bonus, {}
+        if bonus:
+            scores = bonus.score(curiosity, steps)
+            batch = _with_bonus(batch, scores, choices.value[1:], episodic=episodic_bonus)
+            curiosity, found = bonus.update(bonus_key, curiosity, steps)
+            metrics = {f"bonus/{name}": value for name, value in found.items()}
+        optimizer, learned, found = learner.update(
+            learner_key, state.learner, (params["encoder"], params["head"]), batch
         )
-        params = {"encoder": learned[0], "head": learned[1]}
-        return state, params, {f"policy/{name}": value for name, value in metrics.items()}
+        params = {**params, "encoder": learned[0], "head": learned[1]}
+        if standardize:
+            seen = trees.flatten(trees.merge(steps.obs))
+            params["moments"] = moments.update(params["moments"], seen)
+        metrics |= {f"policy/{name}": value for name, value in found.items()}
+        return FlatState(optimizer, curiosity), params, metrics
 
     return Agent(Policy(init_params, initial_carry, act), init, learn, unroll_length)
+
+
+def _with_bonus(
+    batch: Experience, scores: Array, following_values: Array, *, episodic: bool
+) -> Experience:
+    """`following_values` are those of the next `obs`, also where that begins an episode."""
+    checks.same_shape(reward=batch.reward, **{"the bonus's score": scores})
+    if following_values.ndim == 2:
+        if not episodic:
+            raise checks.UsageError("returns that are not episodic need a head with num_values=2")
+        return batch._replace(reward=batch.reward + scores)
+
+    def pair(own: Array, bonus: Array) -> Array:
+        return jnp.stack([own, bonus], axis=-1)
+
+    bonus_value = (batch.next_value if episodic else following_values)[..., 1]
+    return batch._replace(
+        reward=pair(batch.reward, scores),
+        next_value=pair(batch.next_value[..., 0], bonus_value),
+        terminated=pair(batch.terminated, batch.terminated & episodic),
+        truncated=pair(batch.truncated, batch.truncated & episodic),
+        discount=pair(batch.discount, batch.discount),
+    )

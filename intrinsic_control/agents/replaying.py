@@ -96,10 +96,12 @@ def off_policy(
     environment, once `warmup` transitions have been collected.
 
     A `bonus` is added to the rewards as they are replayed, so it is never stale. It learns from
-    one batch in each round. Batches are in no order, so it must not keep episodic memory.
+    one batch in each round.
     """
     checks.count(unroll_length=unroll_length, updates=updates, batch_size=batch_size)
     checks.count(0, warmup=warmup)
+    if bonus and bonus.per_env:
+        raise checks.UsageError("bonus needs its steps in order, but replay draws them at random")
 
     def init(key: Array, params: Tree, timestep: TimeStep) -> ReplayingState:
         learner_key, bonus_key = jax.random.split(key)

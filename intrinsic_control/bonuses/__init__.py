@@ -1,19 +1,49 @@
 """Rewards that keep state."""
 
-from intrinsic_control.bonuses.combinators import product, viewing, weighted_sum
+from intrinsic_control.bonuses.catalog import NAMES, make
+from intrinsic_control.bonuses.combinators import (
+    adapted,
+    normalized,
+    product,
+    scheduled,
+    transformed,
+    viewing,
+    weighted_sum,
+)
+from intrinsic_control.bonuses.dynamics import disagreement, icm
+from intrinsic_control.bonuses.episodic import e3b, episodic_counts, ngu, pseudo_counts, re3, ride
 from intrinsic_control.bonuses.forward_model import (
     Surprise,
     prediction_error,
     surprise,
     surprise_limit,
 )
+from intrinsic_control.bonuses.novelty import hashed_counts, rnd
+from intrinsic_control.bonuses.skills import diayn
 
 __all__ = [
+    "NAMES",
     "Surprise",
+    "adapted",
+    "diayn",
+    "disagreement",
+    "e3b",
+    "episodic_counts",
+    "hashed_counts",
+    "icm",
+    "make",
+    "ngu",
+    "normalized",
     "prediction_error",
     "product",
+    "pseudo_counts",
+    "re3",
+    "ride",
+    "rnd",
+    "scheduled",
     "surprise",
     "surprise_limit",
+    "transformed",
     "viewing",
     "weighted_sum",
 ]

@@ -1,12 +1,22 @@
 """Functions that make a bonus out of other bonuses."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks
+from intrinsic_control import checks, moments, returns
+from intrinsic_control.bonuses.assembly import as_mask
 from intrinsic_control.types import Array, Bonus, Metrics, Scalar, Transition, Tree
+
+
+class NormalizedState(NamedTuple):
+    bonus: Tree
+    moments: moments.Moments
+    returns: Array | None
+    """[B]: each environment's discounted sum of past scores."""
 
 
 def weighted_sum(terms: Mapping[str, tuple[Scalar, Bonus]]) -> Bonus:
@@ -25,6 +35,90 @@ def product(terms: Mapping[str, Bonus]) -> Bonus:
     return _combined(dict(terms), lambda scores: jax.tree.reduce(jnp.multiply, scores))
 
 
+def normalized(
+    bonus: Bonus, *, discount: Scalar | None = None, center: bool = False, memory: Scalar = 10_000
+) -> Bonus:
+    """`bonus` divided by the running deviation of its last `memory` or so scores. Until the first
+    update there is no scale, and it scores 0.
+
+    Args:
+        discount: use instead the deviation of each environment's discounted sum of scores, which
+            runs on across episodes, as in the RND paper. Steps must then come in order.
+        center: subtract the scores' mean first.
+    """
+    checks.positive(memory=memory)
+    if discount is not None:
+        checks.in_range(0, 1, discount=discount)
+        if center:
+            raise checks.UsageError("center takes the mean of single scores; give no discount")
+
+    def init(key: Array, transitions: Transition) -> NormalizedState:
+        sums = None if discount is None else jnp.zeros(jnp.shape(transitions.reward)[-1:])
+        return NormalizedState(bonus.init(key, transitions), moments.init(), sums)
+
+    def score(state: NormalizedState, transitions: Transition) -> Array:
+        mean = state.moments.mean
+        # Scores that hardly vary must not be blown up.
+        scale = moments.deviation(state.moments, floor=0.1 * jnp.abs(mean) + 1e-12)
+        scores = bonus.score(state.bonus, transitions) - center * mean
+        known = (state.moments.variance > 0) | (mean != 0)
+        return jnp.where(known & (state.moments.weight > 0), scores / scale, 0.0)
+
+    def accumulate(sums: Tree, step: tuple[Array, ...]) -> tuple[Array, Array]:
+        sums = jnp.where(step[1], discount * sums + step[0], sums)
+        return sums, sums
+
+    def update(
+        key: Array, state: NormalizedState, transitions: Transition, *mask: Array
+    ) -> tuple[NormalizedState, Metrics]:
+        scores, sums = bonus.score(state.bonus, transitions), state.returns
+        counted = as_mask(transitions, *mask)
+        metrics = {"raw_score": returns.masked_mean(scores, counted)}
+        if sums is not None:
+            checks.shape((*scores.shape[:-1], len(sums)), reward=scores)
+            sums, scores = jax.lax.scan(accumulate, sums, tuple(jnp.atleast_2d(scores, counted)))
+        seen = moments.update(state.moments, scores.ravel(), mask=counted.ravel(), memory=memory)
+        inner, own = bonus.update(key, state.bonus, transitions, *mask)
+        return NormalizedState(inner, seen, sums), own | metrics
+
+    return Bonus(init, score, jax.jit(update), per_env=bonus.per_env or discount is not None)
+
+
+def scheduled(bonus: Bonus, schedule: Callable[[Array], Scalar]) -> Bonus:
+    """`bonus` times `schedule(transitions so far)`, such as an optax schedule."""
+
+    def update(key: Array, state: Tree, transitions: Transition, *mask: Array) -> Tree:
+        inner, metrics = bonus.update(key, state[0], transitions, *mask)
+        # Counted in two parts, since 32 bits of either kind run out within a long run.
+        more, rest = jnp.divmod(state[2] + as_mask(transitions, *mask).sum(dtype=jnp.int32), 2**20)
+        return (inner, state[1] + more, rest), metrics | {"weight": weight(state)}
+
+    def weight(state: Tree) -> Array:
+        return jnp.float32(schedule(2.0**20 * state[1] + state[2]))
+
+    return Bonus(
+        init=lambda key, transitions: (bonus.init(key, transitions), jnp.int32(0), jnp.int32(0)),
+        score=lambda state, transitions: weight(state) * bonus.score(state[0], transitions),
+        update=update,
+        per_env=bonus.per_env,
+    )
+
+
+def transformed(bonus: Bonus, function: Callable[[Array], Array]) -> Bonus:
+    """`function` of the scores of `bonus`, such as a clip."""
+    return replace(bonus, score=lambda state, steps: function(bonus.score(state, steps)))
+
+
+def adapted(adapt: Callable[[Transition], Transition], bonus: Bonus) -> Bonus:
+    """`bonus` on `adapt(transitions)`."""
+    return Bonus(
+        init=lambda key, steps: bonus.init(key, adapt(steps)),
+        score=lambda state, steps: bonus.score(state, adapt(steps)),
+        update=lambda key, state, steps, *mask: bonus.update(key, state, adapt(steps), *mask),
+        per_env=bonus.per_env,
+    )
+
+
 def viewing(view: Callable[[Tree], Tree], bonus: Bonus) -> Bonus:
     """`bonus` on `view(obs)`, such as one entry of a dict. `view` gets batches [N, ...]."""
 
@@ -32,11 +126,7 @@ def viewing(view: Callable[[Tree], Tree], bonus: Bonus) -> Bonus:
         see = jax.vmap(view) if jnp.ndim(transitions.reward) == 2 else view
         return transitions._replace(obs=see(transitions.obs), next_obs=see(transitions.next_obs))
 
-    return Bonus(
-        init=lambda key, transitions: bonus.init(key, seen(transitions)),
-        score=lambda state, transitions: bonus.score(state, seen(transitions)),
-        update=lambda key, state, transitions: bonus.update(key, state, seen(transitions)),
-    )
+    return adapted(seen, bonus)
 
 
 def _combined(terms: dict[str, Bonus], combine: Callable[[dict[str, Array]], Array]) -> Bonus:
@@ -48,18 +138,20 @@ def _combined(terms: dict[str, Bonus], combine: Callable[[dict[str, Array]], Arr
 
     def scores(state: Tree, transitions: Transition) -> dict[str, Array]:
         found = {name: bonus.score(state[name], transitions) for name, bonus in terms.items()}
-        checks.same_shape(**found)
+        checks.same_shape(reward=transitions.reward, **{f"{n}'s score": found[n] for n in found})
         return found
 
     def init(key: Array, transitions: Transition) -> Tree:
         return {name: terms[name].init(key, transitions) for key, name in with_keys(key)}
 
-    def update(key: Array, state: Tree, transitions: Transition) -> tuple[Tree, Metrics]:
-        metrics = {f"{name}/score": x.mean() for name, x in scores(state, transitions).items()}
+    def update(key: Array, state: Tree, transitions: Transition, *mask: Array) -> Tree:
+        found, counted = scores(state, transitions), as_mask(transitions, *mask)
+        metrics = {f"{name}/score": returns.masked_mean(found[name], counted) for name in terms}
         updated = {}
         for own_key, name in with_keys(key):
-            updated[name], own = terms[name].update(own_key, state[name], transitions)
+            updated[name], own = terms[name].update(own_key, state[name], transitions, *mask)
             metrics |= {f"{name}/{metric}": value for metric, value in own.items()}
         return updated, metrics
 
-    return Bonus(init, lambda state, transitions: combine(scores(state, transitions)), update)
+    per_env = any(bonus.per_env for bonus in terms.values())
+    return Bonus(init, lambda state, steps: combine(scores(state, steps)), update, per_env=per_env)

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import checks, moments
+from intrinsic_control import checks, moments, returns, trees
+from intrinsic_control.bonuses.assembly import as_mask
 from intrinsic_control.types import (
     Array,
     ArrayLike,
@@ -58,14 +59,15 @@ def surprise(
     training errors, with σ at least 0.01. Nothing surprises until the model has trained on
     `warmup` transitions.
 
-    Scores are [N]; with `groups` [K, D], such as `TaskSpace.masks`, they are [N, K].
+    With `groups` [K, D], such as `TaskSpace.masks`, scores get a last axis [K]. An update is one
+    step of `optimizer`.
     """
     checks.in_range(threshold=threshold)
     checks.count(0, warmup=warmup)
     checks.positive(memory=memory)
 
     def init(key: Array, transitions: Transition) -> SurpriseState:
-        obs, action, _ = _arrays(transitions)
+        obs, action, _ = _arrays(_batch(transitions))
         if groups is not None:
             checks.shape((None, obs.shape[1]), groups=groups)
         params = network.init(key, obs, action)
@@ -78,31 +80,36 @@ def surprise(
         return _raw(state, residual), surprise_limit(*usual, threshold=threshold)
 
     def score(state: SurpriseState, transitions: Transition) -> Array:
-        error, limit = errors(state, transitions)
+        error, limit = errors(state, _batch(transitions))
         surprising = (error > limit[None]) & (state.changes.weight >= warmup)
         if groups is not None:
             surprising = surprising[:, None] & jnp.asarray(groups, bool)[None]
-        return surprising.any(axis=-1).astype(jnp.float32)
+        scores = surprising.any(axis=-1).astype(jnp.float32)
+        return scores.reshape(*jnp.shape(transitions.reward), *scores.shape[1:])
 
     def update(
-        key: Array, state: SurpriseState, transitions: Transition
+        key: Array, state: SurpriseState, transitions: Transition, mask: Array | None = None
     ) -> tuple[SurpriseState, Metrics]:
+        mask = None if mask is None else as_mask(transitions, mask).ravel()
+        transitions = _batch(transitions)
         obs, _, next_obs = _arrays(transitions)
         state = state._replace(
-            observations=moments.update(state.observations, obs),
-            changes=moments.update(state.changes, next_obs - obs),
+            observations=moments.update(state.observations, obs, mask=mask),
+            changes=moments.update(state.changes, next_obs - obs, mask=mask),
         )
 
         def loss(params: Tree) -> tuple[Array, Array]:
             residual = _residual(network, params, state, transitions)
-            return jnp.mean(residual**2), residual
+            if mask is None:
+                return jnp.mean(residual**2), residual
+            return returns.masked_mean(jnp.mean(residual**2, axis=1), mask), residual
 
         (value, residual), gradient = jax.value_and_grad(loss, has_aux=True)(state.params)
         steps, optimizer_state = optimizer.update(gradient, state.optimizer, state.params)
         return state._replace(
             params=optax.apply_updates(state.params, steps),
             optimizer=optimizer_state,
-            errors=moments.update(state.errors, _raw(state, residual), memory=memory),
+            errors=moments.update(state.errors, _raw(state, residual), mask=mask, memory=memory),
         ), {"loss": value}
 
     return Surprise(init, score, update, errors)
@@ -111,14 +118,19 @@ def surprise(
 def prediction_error(network: Network, optimizer: optax.GradientTransformation) -> Bonus:
     """Scores the length of the forward model's error, in the observation's own units.
 
-    `network` is as for `surprise`. Scores are [N].
+    `network` is as for `surprise`.
     """
     model = surprise(network, optimizer)
 
     def score(state: SurpriseState, transitions: Transition) -> Array:
-        return jnp.linalg.norm(model.errors(state, transitions)[0], axis=-1)
+        errors, _ = model.errors(state, _batch(transitions))
+        return jnp.linalg.norm(errors, axis=-1).reshape(jnp.shape(transitions.reward))
 
     return Bonus(model.init, score, model.update)
+
+
+def _batch(transitions: Transition) -> Transition:
+    return trees.merge(transitions) if jnp.ndim(transitions.reward) == 2 else transitions
 
 
 def _arrays(transitions: Transition) -> tuple[Array, Array, Array]:

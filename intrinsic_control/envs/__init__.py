@@ -2,11 +2,10 @@
 
 from intrinsic_control.envs.arena_tasks import arena
 from intrinsic_control.envs.batching import Outcome, from_functions, zeros
-from intrinsic_control.envs.by_name import find, make
+from intrinsic_control.envs.by_name import full_name, make
 from intrinsic_control.envs.envpool_adapter import (
     FEATURE_CONTROL_ATARI,
     STANDARD_ATARI,
-    envpool_seeds,
     from_envpool,
 )
 from intrinsic_control.envs.goal_envs import (
@@ -15,9 +14,12 @@ from intrinsic_control.envs.goal_envs import (
     require_goal,
     tasks_in_turn,
 )
+from intrinsic_control.envs.gymnasium_adapter import from_gymnasium
 from intrinsic_control.envs.gymnax_adapter import from_gymnax
 from intrinsic_control.envs.hook_tasks import hook_robot
+from intrinsic_control.envs.hosted import simulator_seeds
 from intrinsic_control.envs.key_door import key_door
+from intrinsic_control.envs.skills import with_skills
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv, from_world
 
 __all__ = [
@@ -27,18 +29,20 @@ __all__ = [
     "TaskAction",
     "TaskEnv",
     "arena",
-    "envpool_seeds",
-    "find",
     "from_envpool",
     "from_functions",
+    "from_gymnasium",
     "from_gymnax",
     "from_world",
+    "full_name",
     "has_goal",
     "hook_robot",
     "key_door",
     "make",
     "paid_for_progress",
     "require_goal",
+    "simulator_seeds",
     "tasks_in_turn",
+    "with_skills",
     "zeros",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from intrinsic_control import checks
 from intrinsic_control.envs.arena_tasks import arena
-from intrinsic_control.envs.envpool_adapter import from_envpool
+from intrinsic_control.envs.envpool_adapter import from_envpool, usual_options
 from intrinsic_control.envs.goal_envs import tasks_in_turn
 from intrinsic_control.envs.gymnax_adapter import from_gymnax
 from intrinsic_control.envs.hook_tasks import hook_robot
@@ -24,24 +24,35 @@ _TASK_LISTS = {
 }
 
 
-def make(name: str, *, num_envs: int, seed: int, action_repeat: int = 1) -> Env:
+def make(name: str, *, num_envs: int, seed: int, action_repeat: int = 1, **options: Any) -> Env:
     """A built-in task (arena, hook, KeyDoor), or else gymnax's of that name, or else envpool's.
 
-    "envpool:CartPole-v1" and "gymnax:CartPole-v1" say which is meant.
+    "envpool:CartPole-v1" and "gymnax:CartPole-v1" say which is meant. `options` go to those
+    two libraries; Atari games start from `STANDARD_ATARI`.
     """
-    source, task = find(name)
+    source, task = _find(name)
+    if source == "built-in" and options:
+        raise checks.UsageError(f"{task} takes no options, but got {options}")
     if source == "built-in" and task in ("arena", "hook"):
         return _BUILT_IN[task](num_envs=num_envs, action_repeat=action_repeat)
     if action_repeat != 1:
         raise checks.UsageError(f"action_repeat is for arena and hook, not for {task}")
     if source == "envpool":
-        return from_envpool(task, num_envs=num_envs, seed=seed)
+        return from_envpool(
+            task, num_envs=num_envs, seed=seed, **{**usual_options(task), **options}
+        )
     if source == "gymnax":
-        return from_gymnax(task, num_envs=num_envs)
+        return from_gymnax(task, num_envs=num_envs, **options)
     return _BUILT_IN[task](num_envs=num_envs)
 
 
-def find(name: str) -> tuple[str, str]:
+def full_name(name: str) -> str:
+    """`name` with its source, so that installing another extra cannot change what it means."""
+    source, task = _find(name)
+    return task if source == "built-in" else f"{source}:{task}"
+
+
+def _find(name: str) -> tuple[str, str]:
     """Where the task comes from ("built-in", "gymnax" or "envpool"), and its name there."""
     source, _, task = name.strip().rpartition(":")
     if source:

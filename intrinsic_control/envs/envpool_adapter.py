@@ -1,18 +1,17 @@
 """envpool's simulators behind the `Env` contract."""
 
 import difflib
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import replace
 from types import MappingProxyType, ModuleType
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.experimental import io_callback
 
 from intrinsic_control import checks, trees
 from intrinsic_control.checks import UsageError
-from intrinsic_control.envs import batching
+from intrinsic_control.envs import batching, hosted
 from intrinsic_control.envs.envpool_host import Pool
 from intrinsic_control.envs.mujoco_physics import usable_cores
 from intrinsic_control.types import Array, Env, TimeStep, Tree
@@ -63,88 +62,56 @@ def from_envpool(
     task_id = _find_task(task_id, envpool.list_all_envs())
     _check_options(envpool, task_id, options)
     seeds = np.reshape(
-        envpool_seeds(seed, num_envs), (2 if overlap and num_envs % 2 == 0 else 1, -1)
+        hosted.simulator_seeds(seed, num_envs), (2 if overlap and num_envs % 2 == 0 else 1, -1)
     )
     # envpool would count the machine's cores, also those that this process may not use.
     options.setdefault("num_threads", int(np.clip(usable_cores() // len(seeds), 1, seeds.shape[1])))
     pools = [Pool(_make(envpool, task_id, part.tolist(), options)) for part in seeds]
     first, size = pools[0], seeds.shape[1]
 
-    def call(host: Callable[..., TimeStep], count: int, key: Array, *inputs: Tree) -> TimeStep:
-        shapes = jax.tree.map(
-            lambda like: like.update(shape=(count, *like.shape[1:])), first.timestep_shapes
-        )
-
-        @jax.custom_batching.custom_vmap
-        def unbatched(key: Array, *inputs: Tree) -> TimeStep:
-            return io_callback(host, shapes, *inputs, ordered=True)
-
-        @unbatched.def_vmap
-        def refuse(*_: Any) -> Any:
-            raise UsageError(
-                f"{task_id} runs in envpool, outside JAX, so it cannot be vmapped; "
-                "raise num_envs, or make one environment for each seed"
-            )
-
-        return unbatched(key, *inputs)
-
     def reset_pools() -> TimeStep:
         return _join([pool.reset() for pool in pools])
 
     def step_pools(action: Tree) -> TimeStep:
-        action = jax.tree.map(np.asarray, action)
-        first.check_action(action)
         for i, pool in enumerate(pools):
             pool.send(trees.index(action, slice(i * size, (i + 1) * size)))
         return _join([pool.receive() for pool in pools])
 
     def exchange_pools(half: Array, action: Tree) -> TimeStep:
         if action is not None:
+            hosted.check_action(first.action_spec, action)
             pools[int(half)].send(action)
         return pools[1 - int(half)].receive()
-
-    @jax.jit
-    def reset(key: Array) -> tuple[Array, TimeStep]:
-        return jnp.zeros((), jnp.int32), call(reset_pools, num_envs, key)
-
-    @jax.jit
-    def traced_step(key: Array, state: Array, action: Tree) -> tuple[Array, TimeStep]:
-        action = batching.as_action(first.action_spec, action, num_envs)
-        return state, call(step_pools, num_envs, key, action)
-
-    def step(key: Array, state: Array, action: Tree) -> tuple[Array, TimeStep]:
-        # Raised from inside a callback, the same errors would come wrapped in XLA's.
-        first.open()
-        if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(action)):
-            first.check_action(action)
-        return traced_step(key, state, action)
 
     def exchange(key: Array, half: Array, action: Tree) -> TimeStep:
         if action is not None:
             action = batching.as_action(first.action_spec, action, size)
-        return call(exchange_pools, size, key, half, action)
+        shapes = hosted.timestep_shapes(first.observation_spec, first.info_spec, size)
+        return hosted.call(task_id, exchange_pools, shapes, key, half, action)
 
     def close() -> None:
-        jax.effects_barrier()
         for pool in pools:
             pool.close()
 
-    return Env(
-        num_envs=num_envs,
+    env = hosted.hosted_env(
+        task_id,
+        reset=reset_pools,
+        step=step_pools,
+        close=close,
         observation_spec=first.observation_spec,
         action_spec=first.action_spec,
-        reset=reset,
-        step=step,
-        close=close,
-        success_radius=first.success_radius,
-        restorable=False,
-        exchange=exchange if len(pools) == 2 else None,
+        info=first.info_spec,
+        num_envs=num_envs,
     )
+    halves = exchange if len(pools) == 2 else None
+    return replace(env, success_radius=first.success_radius, exchange=halves)
 
 
-def envpool_seeds(seed: int, num_envs: int) -> list[int]:
-    """Each environment's seed. envpool's own seed + i would make runs 0 and 1 share them."""
-    return (np.random.SeedSequence(seed).generate_state(num_envs) >> 1).tolist()
+def usual_options(task_id: str) -> Mapping[str, Any]:
+    """`STANDARD_ATARI` for an Atari game, and nothing for any other task."""
+    envpool = checks.extra("envpool")
+    spec = envpool.make_spec(_find_task(task_id, envpool.list_all_envs()))
+    return STANDARD_ATARI if "Atari" in type(spec).__name__ else {}
 
 
 def _join(parts: list[TimeStep]) -> TimeStep:

@@ -6,7 +6,8 @@ import jax
 import numpy as np
 
 from intrinsic_control.checks import UsageError
-from intrinsic_control.types import Box, Discrete, TimeStep, Tree
+from intrinsic_control.envs.spaces import to_spec
+from intrinsic_control.types import Box, TimeStep, Tree
 
 _MAZE_RADIUS = 0.45  # Fixed in envpool's source.
 
@@ -20,29 +21,26 @@ class Pool:
     def __init__(self, pool: Any) -> None:
         self._pool, self._count = pool, len(pool)
         self._is_atari = "Atari" in type(pool).__name__
-        self.observation_spec = _to_spec(pool.observation_space)
+        self.observation_spec = to_spec(pool.observation_space)
         if self._is_atari:
             channels, *sides = self.observation_spec.shape
             self.observation_spec = Box((*sides, channels), 0, 255, np.uint8)
-        self.action_spec = _to_spec(pool.action_space)
+        self.action_spec = to_spec(pool.action_space)
         maze = _MAZE_RADIUS if "PointMaze" in type(pool).__name__ else None
         self.success_radius = pool.config.get("distance_threshold", maze)
-        info = {
-            name.removeprefix("info:"): self._shaped([n for n in spec.shape if n != -1], spec.dtype)
+        self.info_spec = {
+            name.removeprefix("info:"): Box(
+                tuple(size for size in spec.shape if size != -1),
+                dtype=jax.dtypes.canonicalize_dtype(spec.dtype),
+            )
             for name, spec in pool.spec.state_array_spec.items()
             if name.startswith("info:") and "." not in name and name != "info:env_id"
         }
-        reward, flag = self._shaped((), np.float32), self._shaped((), bool)
         if self._is_atari:
-            info = {"raw_reward": reward, "game_over": flag, **info}
-            del info["reward"], info["terminated"]
-        if "is_success" in info:
-            info["success"] = info["is_success"]
-        obs = jax.tree.map(
-            lambda spec: self._shaped(getattr(spec, "shape", ()), getattr(spec, "dtype", np.int32)),
-            self.observation_spec,
-        )
-        self.timestep_shapes = TimeStep(obs, obs, reward, flag, flag, info)
+            self.info_spec |= {"raw_reward": Box(()), "game_over": Box((), dtype=bool)}
+            del self.info_spec["reward"], self.info_spec["terminated"]
+        if "is_success" in self.info_spec:
+            self.info_spec["success"] = self.info_spec["is_success"]
         self._sent: Tree = None
         self._newest: Tree = None
 
@@ -55,8 +53,6 @@ class Pool:
 
     def send(self, action: Tree) -> None:
         """Starts a step, which envpool's threads work on until `receive`."""
-        action = jax.tree.map(np.array, action)
-        self.check_action(action)
         self.open().send(action)
         self._sent = action
 
@@ -77,13 +73,6 @@ class Pool:
         self._newest = self._timestep(obs, final_obs, reward, terminated, truncated, info)
         return self._newest
 
-    def check_action(self, action: Tree) -> None:
-        """Refuses a discrete action that a simulator would use as an index out of bounds."""
-        if isinstance(self.action_spec, Discrete) and not isinstance(action, dict):
-            action, size = np.asarray(action), self.action_spec.num_values
-            if not np.all((action >= 0) & (action < size) & (action % 1 == 0)):
-                raise UsageError(f"actions must be integers in [0, {size}), but are {action}")
-
     def close(self) -> None:
         if self._pool is not None:
             self.receive()
@@ -94,9 +83,6 @@ class Pool:
         if self._pool is None:
             raise UsageError("this environment has been closed")
         return self._pool
-
-    def _shaped(self, shape: Any, dtype: Any) -> Tree:
-        return jax.ShapeDtypeStruct((self._count, *shape), jax.dtypes.canonicalize_dtype(dtype))
 
     def _timestep(
         self, obs: Tree, final_obs: Tree, reward: Any, terminated: Any, truncated: Any, info: Any
@@ -110,33 +96,10 @@ class Pool:
             terminated, truncated = terminated | (truncated & lost), truncated & ~lost
         if "is_success" in info:
             info = {**info, "success": info["is_success"]}
-        info = {name: info[name] for name in self.timestep_shapes.info}
-        return jax.tree.map(
-            lambda like, leaf: np.asarray(leaf, like.dtype).reshape(like.shape),
-            self.timestep_shapes,
-            TimeStep(obs, final_obs, reward, terminated, truncated, info),
-        )
+        info = {name: info[name] for name in self.info_spec}
+        return TimeStep(obs, final_obs, reward, terminated, truncated, info)
 
 
 def _channels_last(frames: np.ndarray) -> np.ndarray:
     # Plane by plane, this is many times faster than a transpose in NumPy or in XLA.
     return np.stack(list(frames.swapaxes(0, 1)), axis=-1)
-
-
-def _to_spec(space: Any) -> Tree:
-    if hasattr(space, "spaces"):
-        return {name: _to_spec(part) for name, part in space.spaces.items()}
-    dtype = jax.dtypes.canonicalize_dtype(space.dtype)
-    if hasattr(space, "low"):
-        low, high = space.low, space.high
-        if np.issubdtype(dtype, np.floating):
-            # envpool writes "unbounded" as the smallest positive and the largest float.
-            limits = np.finfo(space.dtype)
-            low = np.where((low == limits.tiny) | (low == limits.min), -np.inf, low)
-            high = np.where(high == limits.max, np.inf, high)
-        return Box(space.shape, low.astype(dtype), high.astype(dtype), dtype)
-    if not hasattr(space, "start"):
-        return Box(space.shape, False, True, bool)
-    if space.start:
-        return Box((), int(space.start), int(space.start + space.n - 1), np.int32)
-    return Discrete(int(space.n))

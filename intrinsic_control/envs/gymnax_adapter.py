@@ -11,17 +11,23 @@ from intrinsic_control.envs.batching import Outcome, from_functions
 from intrinsic_control.types import Array, Box, Discrete, Env, Tree
 
 
-def from_gymnax(name_or_env: Any, *, num_envs: int, params: Any = None) -> Env:
+def from_gymnax(name_or_env: Any, *, num_envs: int, params: Any = None, **options: Any) -> Env:
     """Batches a gymnax environment, given by its registered name or as an object.
 
-    `params` replaces the environment's default parameters.
+    `params` replaces the environment's default parameters. `options` go to `gymnax.make`.
     """
     gymnax = checks.extra("gymnax")
     env = name_or_env
     if isinstance(name_or_env, str):
         names = gymnax.registered_envs
         nearest = difflib.get_close_matches(name_or_env, names, n=len(names), cutoff=0.0)
-        env = gymnax.make(nearest[checks.choice("name_or_env", name_or_env, nearest)])[0]
+        name = nearest[checks.choice("name_or_env", name_or_env, nearest)]
+        try:
+            env = gymnax.make(name, **options)[0]
+        except TypeError as error:
+            raise checks.UsageError(f"{name} refuses {options}: {error}") from error
+    elif options:
+        raise checks.UsageError(f"options {options} need a name, not an environment already made")
     params = env.default_params if params is None else params
 
     def reset(key: Array) -> Tree:

@@ -45,9 +45,7 @@ class ControlConfig(RunConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        # Stored with its source, so that installing another extra cannot change a run's task.
-        source, task = envs.find(self.env)
-        object.__setattr__(self, "env", task if source == "built-in" else f"{source}:{task}")
+        object.__setattr__(self, "env", envs.full_name(self.env))
         object.__setattr__(self, "hidden", tuple(self.hidden))
         checks.count(evaluation_episodes=self.evaluation_episodes)
         checks.positive(learning_rate=self.learning_rate)

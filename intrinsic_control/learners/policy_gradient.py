@@ -1,7 +1,8 @@
 """A2C and PPO, for recurrent or memoryless policies with discrete or continuous actions.
 
 Both update on an `actor_critic.Experience`, and minimise the mean over its steps of
-policy loss + value_weight · (V − R)² − entropy_weight · H.
+policy loss + value_weight · (V − R)² − entropy_weight · H. Where a policy has a value for each
+of several rewards, their advantages and value losses add up, and each may have its own discount.
 """
 
 from collections.abc import Callable
@@ -115,28 +116,35 @@ class _Objective(NamedTuple):
         def of_one_env(discount: Array, *stream: Array) -> Array:
             return returns.gae(*stream, discount=discount, gae_lambda=self.gae_lambda)
 
+        values = batch.choices.value
+        checks.same_shape(value=values, reward=batch.reward)
+        checks.shape(values.shape[2:][: jnp.ndim(self.discount)], discount=self.discount)
+        mask = jnp.expand_dims(batch.mask, range(2, values.ndim))
         # A step that did not happen has no error, and passes none back.
-        return jax.vmap(of_one_env, in_axes=1, out_axes=1)(
-            self.discount * batch.discount,
-            jnp.where(batch.mask, batch.reward, batch.choices.value),
-            batch.choices.value,
+        streams = (
+            jnp.broadcast_to(self.discount, values.shape) * batch.discount,
+            jnp.where(mask, batch.reward, values),
+            values,
             batch.next_value,
-            batch.terminated | ~batch.mask,
+            batch.terminated | ~mask,
             batch.truncated,
         )
+        side_by_side = (stream.reshape(len(values), -1) for stream in streams)
+        return jax.vmap(of_one_env, in_axes=1, out_axes=1)(*side_by_side).reshape(values.shape)
 
     def loss(self, params: Tree, batch: Experience, advantages: Array) -> tuple[Array, Metrics]:
         choices = batch.choices
         distribution, value = batch.predict(params, batch.obs, choices, batch.activations)
         checks.same_shape(value=value, reward=batch.reward)
-        targets = choices.value + advantages
+        errors, streams = value - (choices.value + advantages), range(2, value.ndim)
+        advantages = advantages.sum(streams)
         if self.standardize_advantages:
             advantages = returns.standardize(advantages, batch.mask)
         log_ratio = distribution.log_prob(choices.sample) - choices.log_prob
         log_ratio = jnp.where(batch.mask, log_ratio, 0.0)
         terms = {
             "policy_loss": -self.surrogate(log_ratio, advantages),
-            "value_loss": jnp.square(value - targets),
+            "value_loss": jnp.square(errors).sum(streams),
             "entropy": distribution.entropy(),
             "kl": jnp.expm1(log_ratio) - log_ratio,
         }

@@ -3,5 +3,16 @@
 from intrinsic_control.networks.conv_encoder import conv_encoder, feature_maps, without_background
 from intrinsic_control.networks.lstm_policy import lstm_policy
 from intrinsic_control.networks.mlp import mlp
+from intrinsic_control.networks.mlp_policy import mlp_policy
+from intrinsic_control.networks.observation_encoder import is_frame, observation_encoder
 
-__all__ = ["conv_encoder", "feature_maps", "lstm_policy", "mlp", "without_background"]
+__all__ = [
+    "conv_encoder",
+    "feature_maps",
+    "is_frame",
+    "lstm_policy",
+    "mlp",
+    "mlp_policy",
+    "observation_encoder",
+    "without_background",
+]

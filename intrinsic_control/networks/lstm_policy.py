@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from intrinsic_control import checks, trees
 from intrinsic_control.actor_critic import ActorCritic, Choice
-from intrinsic_control.distributions import Categorical, Distribution, Gaussian
+from intrinsic_control.distributions import Distribution
 from intrinsic_control.networks import dense, lstm
+from intrinsic_control.networks.action_heads import ActionHead, one_or_more
 from intrinsic_control.types import Array, Box, Discrete, TimeStep, Tree
 
 
@@ -34,6 +34,7 @@ def lstm_policy(
     width: int = 256,
     skip: bool = False,
     head_per_goal: bool = False,
+    num_values: int = 1,
 ) -> ActorCritic:
     """An LSTM over the observation, the last action and its reward; linear policy and value.
 
@@ -45,10 +46,13 @@ def lstm_policy(
         skip: let the policy and the value read the LSTM's input as well as its output.
         head_per_goal: add to the shared policy and value layers one of each goal's own. The shared
             ones learn what all goals have in common, such as the environment's reward.
+        num_values: 2 gives a bonus a value of its own; values are then [..., 2].
     """
-    spec = _checked(action_spec)
-    checks.count(width=width, num_goals=1 if num_goals is None else num_goals)
-    size = spec.num_values if isinstance(spec, Discrete) else math.prod(spec.shape)
+    head = ActionHead(action_spec)
+    checks.count(
+        width=width, num_values=num_values, num_goals=1 if num_goals is None else num_goals
+    )
+    size = head.size
     heads = 1 + num_goals if head_per_goal and num_goals else 1
 
     def inputs(obs: Tree, previous: Array) -> Array:
@@ -67,10 +71,7 @@ def lstm_policy(
             own = jnp.take_along_axis(outputs, 1 + obs["goal"][..., None, None], axis=-2)
             return outputs[..., 0, :] + own[..., 0, :]
 
-        output, value = read(params["policy"]), read(params["value"])[..., 0]
-        if isinstance(spec, Discrete):
-            return Categorical(output), value
-        return Gaussian(output, jnp.broadcast_to(params["log_std"], output.shape)), value
+        return head.distribution(params, read(params["policy"])), one_or_more(read(params["value"]))
 
     def init(key: Array, timestep: TimeStep) -> Tree:
         keys = jax.random.split(key, 3)
@@ -86,8 +87,8 @@ def lstm_policy(
         return {
             "lstm": lstm.init(keys[0], x.shape[-1], width),
             "policy": layer(keys[1], size, 0.01),
-            "value": layer(keys[2], 1, 1.0),
-            **({"log_std": jnp.zeros(size, jnp.float32)} if isinstance(spec, Box) else {}),
+            "value": layer(keys[2], num_values, 1.0),
+            **head.init(),
         }
 
     def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> _Carry:
@@ -113,7 +114,9 @@ def lstm_policy(
 
         def value_final() -> Array:
             hidden = lstm.step(params["lstm"], carry.memory, final_x).hidden
-            return jnp.where(apart, predict(params, timestep.final_obs, final_x, hidden)[1], value)
+            return trees.select(
+                apart, predict(params, timestep.final_obs, final_x, hidden)[1], value
+            )
 
         choice = Choice(
             sample=sample,
@@ -125,7 +128,7 @@ def lstm_policy(
             terminated=timestep.terminated,
             final_value=jax.lax.cond(apart.any(), value_final, lambda: value),
         )
-        action, vector = _to_action(spec, sample)
+        action, vector = head.action(sample)
         return _Carry(memory, vector, jnp.ones_like(first)), action, choice
 
     def replay(params: Tree, obs: Tree, choices: Choice) -> tuple[Distribution, Array]:
@@ -133,16 +136,6 @@ def lstm_policy(
         return predict(params, obs, xs, lstm.unroll(params["lstm"], memory, xs, choices.first))
 
     return ActorCritic(init, initial_carry, act, replay)
-
-
-def _checked(spec: Discrete | Box | int) -> Discrete | Box:
-    if isinstance(spec, int | np.integer):
-        spec = Discrete(int(spec))
-    if isinstance(spec, Discrete):
-        checks.count(action_spec=spec.num_values)
-    elif not (isinstance(spec, Box) and jnp.issubdtype(spec.dtype, jnp.floating)):
-        raise checks.UsageError(f"action_spec must be Discrete or a Box of floats, but is {spec}")
-    return spec
 
 
 def _with_one_hot_goal(obs: Tree, num_goals: int | None) -> Tree:
@@ -156,14 +149,3 @@ def _with_one_hot_goal(obs: Tree, num_goals: int | None) -> Tree:
         return obs
     # Scaled to a mean square of 1, or the hundreds of other inputs would drown it for a long time.
     return {**obs, "goal": math.sqrt(num_goals) * jax.nn.one_hot(goal, num_goals)}
-
-
-def _to_action(spec: Discrete | Box, sample: Array) -> tuple[Array, Array]:
-    """The action for the environment, and the same as a vector."""
-    if isinstance(spec, Discrete):
-        return sample, jax.nn.one_hot(sample, spec.num_values, dtype=jnp.float32)
-    low, high = (
-        np.broadcast_to(bound, spec.shape).reshape(1, -1) for bound in (spec.low, spec.high)
-    )
-    vector = jnp.clip(sample, low, high).astype(jnp.float32)
-    return vector.reshape(-1, *spec.shape), vector

@@ -14,6 +14,7 @@ class _MLP(nn.Module):
     hidden_sizes: tuple[int, ...]
     output_size: int
     activation: Callable[[Array], Array]
+    output_variance: float
 
     @nn.compact
     def __call__(self, *inputs: Array) -> Array:
@@ -22,8 +23,8 @@ class _MLP(nn.Module):
         x = jnp.concatenate(inputs, axis=-1)
         for size in self.hidden_sizes:
             x = self.activation(nn.Dense(size, kernel_init=init)(x))
-        small = nn.initializers.variance_scaling(0.01, "fan_in", "uniform")
-        return nn.Dense(self.output_size, kernel_init=small)(x)
+        last = nn.initializers.variance_scaling(self.output_variance, "fan_in", "uniform")
+        return nn.Dense(self.output_size, kernel_init=last)(x)
 
 
 def mlp(
@@ -31,9 +32,13 @@ def mlp(
     output_size: int,
     *,
     activation: Callable[[Array], Array] = jax.nn.relu,
+    output_variance: float = 0.01,
 ) -> Network:
-    """A network from its inputs, joined along the last axis, to [..., output_size]."""
+    """A network from its inputs, joined along the last axis, to [..., output_size].
+
+    Its last layer starts with `output_variance` times the usual variance.
+    """
     checks.count(output_size=output_size)
     checks.count(**{f"hidden_sizes[{i}]": size for i, size in enumerate(hidden_sizes)})
-    module = _MLP(tuple(hidden_sizes), output_size, activation)
+    module = _MLP(tuple(hidden_sizes), output_size, activation, output_variance)
     return Network(module.init, module.apply)

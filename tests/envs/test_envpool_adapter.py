@@ -27,7 +27,7 @@ def unroll(env, policy, *lengths):
 def test_scanned_steps_equal_envpool_itself(task):
     env = envs.from_envpool(task, num_envs=2, seed=3, max_episode_steps=30)
     bare = envpool.make_gymnasium(
-        task, num_envs=2, env_seed=envs.envpool_seeds(3, 2), max_episode_steps=30
+        task, num_envs=2, env_seed=envs.simulator_seeds(3, 2), max_episode_steps=30
     )
     bare.reset()
     like = batching.zeros(env.action_spec, 2)

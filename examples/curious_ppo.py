@@ -1,0 +1,101 @@
+"""PPO with any of the library's bonuses, which gets a value head of its own."""
+
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jax.numpy as jnp
+import optax
+
+from intrinsic_control import (
+    agents,
+    bonuses,
+    checks,
+    encoding,
+    envs,
+    experiment,
+    learners,
+    networks,
+)
+from intrinsic_control.types import Agent, Bonus, Env
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(experiment.RunConfig):
+    """Trains PPO with an exploration bonus, on vectors or frames."""
+
+    env: str = "MountainCar-v0"
+    """KeyDoor, or a task of gymnax's or envpool's; envpool:NAME picks one that both have."""
+    env_options: dict[str, int] = field(default_factory=dict)
+    """Names and values for the task's library, such as: size 20."""
+    steps: int = 500_000
+    out: Path = Path("runs/curious_ppo")
+    bonus: str = "rnd"
+    """none, rnd, icm, ride, e3b, ngu, pseudo-counts, disagreement, re3, hashed-counts, surprise,
+    or diayn."""
+    weight: float = 0.05
+    """Of the bonus, which is scaled to a deviation of 1."""
+    episodic: bool = False
+    """End the bonus's returns with each episode. Otherwise they run on, as in the RND paper."""
+    skills: int = 4
+    """For diayn."""
+    num_envs: int = 32
+    unroll_length: int = 64
+    hidden: tuple[int, ...] = (64, 64)
+    learning_rate: float = 2e-3
+    discount: float = 0.99
+    bonus_discount: float = 0.98
+    gae_lambda: float = 0.95
+    entropy_weight: float = 0.01
+    epochs: int = 4
+    minibatches: int = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.choose("bonus", ["none", *bonuses.NAMES, "diayn"])
+        object.__setattr__(self, "env", envs.full_name(self.env))
+        checks.positive(learning_rate=self.learning_rate)
+
+
+def make_bonus(config: Config, env: Env) -> Bonus:
+    if config.bonus == "diayn":
+        bonus = bonuses.diayn(config.skills)
+    else:
+        bonus = bonuses.make(config.bonus, env.action_spec)
+    return bonuses.weighted_sum({config.bonus: (config.weight, bonus)})
+
+
+def make_agent(config: Config, env: Env) -> Agent:
+    bonus = None if config.bonus == "none" else make_bonus(config, env)
+    ppo = learners.ppo(
+        optax.chain(optax.clip_by_global_norm(0.5), optax.adam(config.learning_rate, eps=1e-5)),
+        discount=jnp.array([config.discount, config.bonus_discount]) if bonus else config.discount,
+        gae_lambda=config.gae_lambda,
+        entropy_weight=config.entropy_weight,
+        epochs=config.epochs,
+        minibatches=config.minibatches,
+    )
+    frames = networks.is_frame(getattr(env.observation_spec, "shape", ()))
+    return agents.flat(
+        networks.mlp_policy(env.action_spec, config.hidden, num_values=2 if bonus else 1),
+        ppo,
+        encoder=networks.conv_encoder(layer_norm=True) if frames else encoding.IDENTITY,
+        standardize=not frames,
+        unroll_length=config.unroll_length,
+        bonus=bonus,
+        episodic_bonus=config.episodic,
+    )
+
+
+def make_env(config: Config) -> Env:
+    env = envs.make(config.env, num_envs=config.num_envs, seed=config.seed, **config.env_options)
+    return envs.with_skills(env, config.skills) if config.bonus == "diayn" else env
+
+
+def main(config: Config) -> None:
+    with closing(make_env(config)) as env:
+        experiment.run(config, env, make_agent(config, env))
+
+
+if __name__ == "__main__":
+    experiment.command_line(main, Config)

@@ -1,0 +1,52 @@
+"""Each bonus at its default settings, by name."""
+
+from collections.abc import Callable
+
+import jax
+import optax
+
+from intrinsic_control import checks, networks, trees
+from intrinsic_control.bonuses import combinators, dynamics, episodic, forward_model, novelty
+from intrinsic_control.bonuses.dynamics import ActionSpec
+from intrinsic_control.types import Array, Bonus, Network, Transition, Tree
+
+
+def _surprise(spec: ActionSpec) -> Bonus:
+    def sized(obs: Array) -> Network:
+        if obs.shape[1] > 4096:
+            raise checks.UsageError("surprise predicts each coordinate; for frames, choose icm")
+        return networks.mlp((64, 64), obs.shape[1])
+
+    def as_vectors(steps: Transition) -> Transition:
+        if steps.reward.ndim == 2:
+            return jax.vmap(as_vectors)(steps)
+        obs, next_obs = trees.flatten(steps.obs), trees.flatten(steps.next_obs)
+        action = dynamics.action_vectors(spec, steps.action)
+        return steps._replace(obs=obs, action=action, next_obs=next_obs)
+
+    def apply(params: Tree, obs: Array, action: Array) -> Array:
+        return sized(obs).apply(params, obs, action)
+
+    network = Network(lambda key, obs, action: sized(obs).init(key, obs, action), apply)
+    return combinators.adapted(as_vectors, forward_model.surprise(network, optax.adam(3e-3)))
+
+
+_MAKERS: dict[str, Callable[[ActionSpec], Bonus]] = {
+    "rnd": lambda spec: novelty.rnd(),
+    "icm": dynamics.icm,
+    "ride": episodic.ride,
+    "e3b": episodic.e3b,
+    "ngu": episodic.ngu,
+    "pseudo-counts": episodic.pseudo_counts,
+    "disagreement": dynamics.disagreement,
+    "re3": lambda spec: episodic.re3(),
+    "hashed-counts": lambda spec: novelty.hashed_counts(),
+    "surprise": _surprise,
+}
+NAMES = tuple(_MAKERS)
+
+
+def make(name: str, action_spec: ActionSpec) -> Bonus:
+    """The bonus with one of `NAMES`, `normalized` so that one weight suits them all."""
+    name = NAMES[checks.choice("bonus", str(name).replace("_", "-"), NAMES)]
+    return combinators.normalized(_MAKERS[name](action_spec))

@@ -1,0 +1,180 @@
+"""Bonuses that remember where each environment has been. They need their steps in order."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from intrinsic_control import checks, moments, rewards
+from intrinsic_control.bonuses import combinators, dynamics, recall
+from intrinsic_control.bonuses.assembly import Model, Rule, assemble
+from intrinsic_control.bonuses.dynamics import ActionSpec
+from intrinsic_control.bonuses.novelty import rnd
+from intrinsic_control.types import Array, Bonus, Network, Scalar, Transition, Tree
+
+
+def e3b(
+    action_spec: ActionSpec,
+    *,
+    encoder: Network | None = None,
+    width: int = 256,
+    ridge: Scalar = 0.1,
+    **training: Any,
+) -> Bonus:
+    """Elliptical episodic bonuses (Henaff et al., 2022): φ(s′)ᵀ C⁻¹ φ(s′), where C is `ridge`·I
+    plus φφᵀ for each earlier state of the episode. φ and the other arguments are as for `icm`."""
+    checks.positive(ridge=ridge)
+
+    def blank(steps: Transition) -> Array:
+        num_envs, size = steps.obs.shape[1:]
+        return jnp.tile(jnp.eye(size, dtype=jnp.float32) / ridge**0.5, (num_envs, 1, 1))
+
+    # We keep R with C⁻¹ = RᵀR. Rounding would in time make C⁻¹ itself indefinite.
+    def visit(root: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:
+        before, after, done, counted = step
+        whitened = jnp.dot(root, jnp.where(counted, before, 0.0), precision="highest")
+        grown = 1 + jnp.sum(whitened**2)
+        back = jnp.dot(whitened, root, precision="highest")
+        root -= jnp.outer(whitened / (grown + jnp.sqrt(grown)), back)
+        score = jnp.sum(jnp.dot(root, after, precision="highest") ** 2)
+        cleared = jnp.eye(len(root), dtype=root.dtype) / ridge**0.5
+        return jax.lax.cond(done, lambda: cleared, lambda: root), score
+
+    def play(roots: Array, steps: Transition, mask: Array) -> tuple[Array, Array]:
+        streams = [x.swapaxes(0, 1) for x in (steps.obs, steps.next_obs, steps.done, mask)]
+        roots, scores = jax.vmap(lambda root, stream: jax.lax.scan(visit, root, stream))(
+            roots, tuple(streams)
+        )
+        return roots, scores.T
+
+    rule = Rule(
+        score=lambda params, roots, steps: play(roots, steps, _all(steps))[1],
+        init=blank,
+        remember=lambda roots, steps, mask: play(roots, steps, mask)[0],
+        per_env=True,
+    )
+    return assemble(dynamics.controllable(action_spec, encoder, width), rule, **training)
+
+
+def pseudo_counts(
+    action_spec: ActionSpec,
+    *,
+    encoder: Network | None = None,
+    width: int = 256,
+    neighbours: int = 10,
+    capacity: int = 1000,
+    epsilon: Scalar = 1e-4,
+    cluster: Scalar = 8e-3,
+    floor: Scalar = 1e-3,
+    **training: Any,
+) -> Bonus:
+    """The episodic reward of Never Give Up (Badia et al., 2020): 1 / (√ΣK + `floor`).
+
+    The sum is over the nearest `neighbours` of φ(s′) among the last `capacity` states of the
+    episode. K = ε / (max(d² / d̄² − `cluster`, 0) + ε), where d̄² is the running mean of such
+    squared distances. φ and the other arguments are as for `icm`.
+    """
+    checks.count(neighbours=neighbours)
+    checks.count(neighbours, capacity=capacity)
+    checks.positive(epsilon=epsilon, floor=floor)
+    checks.in_range(cluster=cluster)
+
+    def score(params: Tree, memory: Tree, steps: Transition) -> Array:
+        recent, usual = memory
+        squared = recall.nearest(recent, steps, _all(steps), neighbours)
+        relative = squared / jnp.where(usual.mean > 0, usual.mean, 1.0)
+        kernel = epsilon / (jnp.maximum(relative - cluster, 0.0) + epsilon)
+        return 1 / (jnp.sqrt(kernel.sum(-1)) + floor)
+
+    def remember(memory: Tree, steps: Transition, mask: Array) -> Tree:
+        recent, usual = memory
+        squared = recall.nearest(recent, steps, mask, neighbours)
+        counted = (jnp.isfinite(squared) & mask[..., None]).ravel()
+        # The embedding's scale changes as it learns, so old distances fade.
+        usual = moments.update(usual, squared.ravel(), mask=counted, memory=100_000)
+        return recall.store(recent, steps, mask), usual
+
+    rule = Rule(score, lambda steps: (recall.init(steps, capacity), moments.init()), remember, True)
+    return assemble(dynamics.controllable(action_spec, encoder, width), rule, **training)
+
+
+def ngu(action_spec: ActionSpec, *, most: Scalar = 5.0, **settings: Any) -> Bonus:
+    """Never Give Up: `pseudo_counts` times 1 + (RND's error − its mean) / its deviation, which is
+    kept between 1 and `most`. It takes the settings of `pseudo_counts`."""
+    checks.in_range(1, most=most)
+    shared = {name: settings[name] for name in {"encoder", "optimizer", "batch_size"} & {*settings}}
+    unusual = combinators.normalized(rnd(**shared), center=True)
+    lifelong = combinators.transformed(unusual, lambda score: jnp.clip(1 + score, 1, most))
+    episodic = pseudo_counts(action_spec, **settings)
+    return combinators.product({"episodic": episodic, "lifelong": lifelong})
+
+
+def episodic_counts(*, capacity: int = 1000) -> Bonus:
+    """1 / √n, where n counts the visits to exactly s′ among the last `capacity` states of the
+    episode, and this one. It suits discrete states; continuous ones always score 1."""
+    checks.count(capacity=capacity)
+
+    def init(key: Array, obs: Array) -> Tree:
+        return {"fixed": jax.random.bits(key, (1, obs[0].size), jnp.uint32) | 1}
+
+    def fingerprint(params: Tree, obs: Array) -> Array:
+        bits = jnp.where(obs == 0, 0, obs.view(jnp.uint32)).reshape(len(obs), -1)
+        # Small whole numbers differ only in their high bits, which a product would lose.
+        return jnp.sum((bits ^ (bits >> 15)) * params["fixed"], axis=1, dtype=jnp.uint32)
+
+    def of_one_env(recent: recall.Recent, stream: Transition) -> Array:
+        items, seen = recall.visible(recent, stream.obs, stream.done, _all(stream))
+        return jax.lax.rsqrt(1.0 + jnp.sum(seen & (items[None] == stream.next_obs[:, None]), 1))
+
+    rule = Rule(
+        score=lambda params, recent, steps: jax.vmap(of_one_env, (0, 1), 1)(recent, steps),
+        init=lambda steps: recall.init(steps, capacity),
+        remember=recall.store,
+        per_env=True,
+    )
+    return assemble(Model(init, fingerprint), rule, clip=jnp.inf, settle=0)
+
+
+def ride(
+    action_spec: ActionSpec,
+    *,
+    encoder: Network | None = None,
+    width: int = 256,
+    capacity: int = 1000,
+    **training: Any,
+) -> Bonus:
+    """Rewarding impact-driven exploration (Raileanu and Rocktäschel, 2020): ‖φ(s′) − φ(s)‖ times
+    `episodic_counts`. φ and the other arguments are as for `icm`, whose forward model, as it
+    never changes φ, is left out."""
+    rule = Rule(lambda params, memory, steps: rewards.goal_distance(steps.obs, steps.next_obs))
+    impact = assemble(dynamics.controllable(action_spec, encoder, width), rule, **training)
+    return combinators.product({"impact": impact, "rarity": episodic_counts(capacity=capacity)})
+
+
+def re3(*, encoder: Network | None = None, neighbours: int = 3, capacity: int = 1000) -> Bonus:
+    """Random encoders for efficient exploration (Seo et al., 2021): log(1 + d), where d is the
+    distance in a fixed random embedding from s′ to the furthest of its nearest `neighbours`.
+
+    They are sought among the last `capacity` states of the same environment, across episodes.
+    """
+    checks.count(neighbours=neighbours)
+    checks.count(neighbours, capacity=capacity)
+
+    def endless(steps: Transition) -> Transition:
+        return steps._replace(terminated=~_all(steps), truncated=~_all(steps))
+
+    def score(params: Tree, recent: recall.Recent, steps: Transition) -> Array:
+        squared = recall.nearest(recent, endless(steps), _all(steps), neighbours)
+        return jnp.log1p(jnp.sqrt(jnp.max(squared, -1, where=jnp.isfinite(squared), initial=0.0)))
+
+    rule = Rule(
+        score=score,
+        init=lambda steps: recall.init(steps, capacity),
+        remember=lambda recent, steps, mask: recall.store(recent, endless(steps), mask),
+        per_env=True,
+    )
+    return assemble(dynamics.fixed(encoder), rule)
+
+
+def _all(steps: Transition) -> Array:
+    return jnp.ones(steps.reward.shape, bool)

@@ -1,0 +1,81 @@
+"""Bonuses for states that have rarely been seen in a whole run."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from intrinsic_control import checks, networks
+from intrinsic_control.bonuses.assembly import Model, Rule, assemble
+from intrinsic_control.bonuses.combinators import viewing
+from intrinsic_control.bonuses.dynamics import embed_with
+from intrinsic_control.types import Array, Bonus, Network, Transition, Tree
+
+
+def rnd(*, encoder: Network | None = None, newest_frame: bool = True, **training: Any) -> Bonus:
+    """Random network distillation (Burda et al., 2019): the mean of (f̂(s′) − f(s′))², where f is
+    a fixed random network and f̂ learns to imitate it.
+
+    Args:
+        encoder: the form of both, [N, ...] -> [N, size]; by default
+            `networks.observation_encoder(64)`.
+        newest_frame: take frames with four channels for a stack, and look only at the last.
+        training: `optimizer` and `batch_size`; see `assemble`.
+    """
+    network = encoder or networks.observation_encoder(64)
+
+    def init(key: Array, obs: Array) -> Tree:
+        target_key, predictor_key = jax.random.split(key)
+        return {
+            "fixed": network.init(target_key, obs),
+            "predictor": network.init(predictor_key, obs),
+        }
+
+    def error(params: Tree, obs: Array) -> Array:
+        target, guess = (embed_with(network, params[name], obs) for name in ("fixed", "predictor"))
+        return jnp.square(guess - target).mean(-1)
+
+    def newest(obs: Tree) -> Tree:
+        stacked = networks.is_frame(getattr(obs, "shape", ())[1:]) and obs.shape[3] == 4
+        return obs[..., 3:] if stacked else obs
+
+    model = Model(init, error, lambda params, batch: {"loss": error(params, batch.next_obs)})
+    bonus = assemble(model, Rule(lambda params, memory, steps: steps.next_obs), **training)
+    return viewing(newest, bonus) if newest_frame else bonus
+
+
+def hashed_counts(*, bits: int = 32, buckets: int = 2**20, settle: int = 1000) -> Bonus:
+    """Count-based exploration with SimHash (Tang et al., 2017): 1 / √n, where n counts this visit
+    and those in earlier updates to states with the same code.
+
+    A code says on which side of `bits` random planes a state lies; more bits tell more states
+    apart. The planes are placed by the moments of the first `settle` observations, so counts begin
+    after those. Codes share `buckets` counters.
+    """
+    checks.count(bits=bits, buckets=buckets)
+    checks.count(0, settle=settle)
+
+    def init(key: Array, obs: Array) -> Tree:
+        plane_key, offset_key, salt_key = jax.random.split(key, 3)
+        size = obs[0].size
+        planes = jax.random.normal(plane_key, (size, bits), jnp.float32) / size**0.5
+        # Planes through the mean would tell only directions apart.
+        offsets = 2 * jax.random.normal(offset_key, (1, bits), jnp.float32)
+        return {"fixed": (planes, offsets, jax.random.bits(salt_key, (1, bits), jnp.uint32))}
+
+    def bucket(params: Tree, obs: Array) -> Array:
+        planes, offsets, salts = params["fixed"]
+        sides = jnp.dot(obs.reshape(len(obs), -1), planes, precision="highest") > offsets
+        return jnp.sum(salts * sides, axis=1, dtype=jnp.uint32) % buckets
+
+    def remember(memory: Tree, steps: Transition, mask: Array) -> Tree:
+        counts, seen = memory
+        seen = jnp.minimum(seen + mask.sum(dtype=jnp.int32), settle)
+        return counts.at[steps.next_obs].add((mask & (seen >= settle)).astype(jnp.float32)), seen
+
+    rule = Rule(
+        score=lambda params, memory, steps: jax.lax.rsqrt(1 + memory[0][steps.next_obs]),
+        init=lambda steps: (jnp.zeros(buckets, jnp.float32), jnp.int32(0)),
+        remember=remember,
+    )
+    return assemble(Model(init, bucket), rule, clip=20.0, settle=settle)
