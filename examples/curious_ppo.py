@@ -33,7 +33,7 @@ class Config(experiment.RunConfig):
     bonus: str = "rnd"
     """none, rnd, icm, ride, e3b, ngu, pseudo-counts, disagreement, re3, hashed-counts, surprise,
     or diayn."""
-    weight: float = 0.05
+    weight: float = 0.01
     """Of the bonus, which is scaled to a deviation of 1."""
     episodic: bool = False
     """End the bonus's returns with each episode. Otherwise they run on, as in the RND paper."""
@@ -42,11 +42,11 @@ class Config(experiment.RunConfig):
     num_envs: int = 32
     unroll_length: int = 64
     hidden: tuple[int, ...] = (64, 64)
-    learning_rate: float = 2e-3
+    learning_rate: float = 1e-3
     discount: float = 0.99
     bonus_discount: float = 0.98
     gae_lambda: float = 0.95
-    entropy_weight: float = 0.01
+    entropy_weight: float = 0.02
     epochs: int = 4
     minibatches: int = 4
 

@@ -30,7 +30,7 @@ class Curiosity(BaseCallback):
 def main(
     env: str = "Acrobot-v1",
     bonus: str = "rnd",
-    weight: float = 0.05,
+    weight: float = 0.01,
     steps: int = 50_000,
     seed: int = 0,
 ) -> PPO:

@@ -50,7 +50,7 @@ def conclude(tracker: Tracker, chain: Chain, *, decision_limit: float) -> tuple[
     as solved if it ever was, since the noise of exploration may well undo it later.
     """
     success = tracker.unsolved < tracker.decisions
-    duration = jnp.minimum((tracker.unsolved + 1) / decision_limit, 1.0)
+    duration = jnp.minimum((tracker.unsolved + success) / decision_limit, 1.0)
     solved = chain.plan.tasks_until(chain.stage - 1 + (success & ~chain.failed))
     positive = tracker.surprised | (solved & ~chain.plan.tasks_until(0))
     return Attempt(chain.plan, success, duration, tracker.surprised), positive

@@ -85,7 +85,7 @@ def surprise(
         if groups is not None:
             surprising = surprising[:, None] & jnp.asarray(groups, bool)[None]
         scores = surprising.any(axis=-1).astype(jnp.float32)
-        return scores.reshape(*jnp.shape(transitions.reward), *scores.shape[1:])
+        return scores.reshape(*jnp.shape(transitions.obs)[:-1], *scores.shape[1:])
 
     def update(
         key: Array, state: SurpriseState, transitions: Transition, mask: Array | None = None
@@ -124,13 +124,13 @@ def prediction_error(network: Network, optimizer: optax.GradientTransformation) 
 
     def score(state: SurpriseState, transitions: Transition) -> Array:
         errors, _ = model.errors(state, _batch(transitions))
-        return jnp.linalg.norm(errors, axis=-1).reshape(jnp.shape(transitions.reward))
+        return jnp.linalg.norm(errors, axis=-1).reshape(jnp.shape(transitions.obs)[:-1])
 
     return Bonus(model.init, score, model.update)
 
 
 def _batch(transitions: Transition) -> Transition:
-    return trees.merge(transitions) if jnp.ndim(transitions.reward) == 2 else transitions
+    return trees.merge(transitions) if jnp.ndim(transitions.obs) == 3 else transitions
 
 
 def _arrays(transitions: Transition) -> tuple[Array, Array, Array]:

@@ -69,7 +69,7 @@ def final_obs(obs: Tree, info: dict[str, Any]) -> Tree:
     ended = np.flatnonzero(info.get("_final_obs", False))
     produced = jax.tree.map(np.array, obs) if len(ended) else obs
     for row in ended:
-        jax.tree.map(partial(_write, row), produced, info["final_obs"][row])
+        jax.tree.map(partial(_write, int(row)), produced, info["final_obs"][row])
     return produced
 
 

@@ -1,9 +1,6 @@
 """Runs the real script at toy size."""
 
 import json
-import runpy
-import sys
-from pathlib import Path
 
 import jax
 import pytest
@@ -11,26 +8,16 @@ from PIL import Image
 
 from intrinsic_control import experiment
 
-SCRIPT = str(Path(__file__).parents[2] / "examples" / "feature_control.py")
 TOY = "--num-envs 2 --bptt 5 --horizon 4 --width 8"
 
 
-@pytest.fixture
-def run(monkeypatch, tmp_path):
-    def call(flags):
-        monkeypatch.setattr(sys, "argv", [SCRIPT, "--out", str(tmp_path), *flags.split()])
-        runpy.run_path(SCRIPT, run_name="__main__")
-
-    return call
-
-
 def test_it_trains_on_atari_and_films_the_result(run, tmp_path):
-    run(f"--env pong-v5 --control PIXEL --steps 200 {TOY}")
+    run(f"feature_control --env pong-v5 --control PIXEL --steps 200 {TOY}")
     assert json.loads((tmp_path / "summary.json").read_text())["env_steps"] == 200
     with Image.open(tmp_path / "play.gif") as video:
         assert video.size == (252, 252) and video.n_frames > 100
     (tmp_path / "play.gif").unlink()
-    run("--draw")
+    run("feature_control --draw")
     assert (tmp_path / "play.gif").exists()
 
 
@@ -42,8 +29,8 @@ def test_it_trains_on_atari_and_films_the_result(run, tmp_path):
         {"target_encoder": True, "bptt": 100, "learner": "ppo"},
     ],
 )
-def test_every_variant_traces(settings):
-    example = runpy.run_path(SCRIPT)
+def test_every_variant_traces(example, settings):
+    example = example("feature_control")
     config = example["Config"](env="KeyDoor", num_envs=2, **settings)
     env = example["make_env"](config, num_envs=2, seed=0)
     trainer = experiment.trainer(env, example["make_agent"](config, env))
@@ -64,6 +51,6 @@ def test_every_variant_traces(settings):
 )
 def test_bad_flags_are_named_and_leave_no_files(run, tmp_path, capsys, flags, message):
     with pytest.raises(SystemExit) as stopped:
-        run(flags)
+        run(f"feature_control {flags}")
     assert stopped.value.code and message in f"{stopped.value} {capsys.readouterr().err}"
     assert not list(tmp_path.iterdir())

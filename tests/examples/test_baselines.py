@@ -1,0 +1,69 @@
+"""The scripts for continuous control learn small tasks, and refuse those that they cannot do."""
+
+import jax
+import pytest
+
+from intrinsic_control import experiment
+
+SMALL = "--hidden 64 64 --batch-size 64 --capacity 30000"
+
+
+def test_sac_swings_up_the_pendulum(run):
+    summary = run(f"sac --steps 12000 --bonus error --bonus-weight 0.01 {SMALL}").summary()
+    assert summary["episode_return"] > -300  # Random actions score about −1,200.
+
+
+def test_ddpg_with_hindsight_learns_to_reach(run):
+    flags = "--env FetchReach-v4 --steps 4000 --evaluation-episodes 4 --warmup 400"
+    assert run(f"ddpg_her {flags} {SMALL}").summary()["success"] >= 0.8
+
+
+def test_hiro_learns_the_open_maze(run):
+    command = f"hiro --env PointMaze_Open-v3 --manager-updates 4 --evaluation-episodes 8 {SMALL}"
+    assert run(f"{command} --steps 25000").summary()["success"] >= 0.7
+
+
+@pytest.mark.parametrize(
+    ("script", "settings"),
+    [
+        ("sac", {"env": "hook", "bonus": "surprise", "progress_reward": True}),
+        ("ddpg_her", {"env": "arena", "learner": "td3", "goals": "episode"}),
+        ("hiro", {"env": "Pendulum-v1", "goal_coordinates": (0, 1), "correction": False}),
+    ],
+)
+def test_other_variants_trace(example, script, settings):
+    names = example(script)
+    config = names["Config"](**settings)
+    env = config.make_env(2, seed=0)
+    trainer = experiment.trainer(env, names["make_agent"](config, env))
+    metrics = jax.eval_shape(trainer.init, jax.random.key(0)).metric_sums
+    assert {"bonus/surprise/score", "td3/critic_loss", "manager/critic_loss"} & metrics.keys()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("sac --env CartPole-v1", "continuous actions"),
+        ("hiro --env CartPole-v1", "continuous actions"),
+        ("ddpg_her --env CartPole-v1", "continuous actions"),
+        ("ddpg_her --env Pendulum-v1", "needs a task with a goal"),
+        ("sac --capacity 100000000000", "GB"),
+        ("sac --action-repeat 2", "for arena and hook"),
+        ("hiro --goal-coordinates 4", "goal_coordinates"),
+    ],
+)
+def test_an_unfit_task_is_refused_before_anything_is_compiled(run, tmp_path, command, message):
+    compiled = []
+
+    def note(event, duration, **about):
+        compiled.extend([about["fun_name"]] if event.endswith("backend_compile_duration") else [])
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        with pytest.raises(SystemExit, match=message):
+            run(command)
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)
+    assert not list(tmp_path.iterdir())
+    assert not compiled or "capacity" in command
+    assert not {"jit(init)", "jit(advance)"} & set(compiled)
