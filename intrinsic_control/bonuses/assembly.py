@@ -12,6 +12,7 @@ from intrinsic_control.bonuses import descent
 from intrinsic_control.types import Array, Bonus, Metrics, Transition, Tree
 
 _CHUNK = 256  # Observations embedded at once, which bounds the memory that frames take.
+_LARGE = 4096  # The moments of observations with more numbers come from a sample of each update.
 
 
 class Model(NamedTuple):
@@ -100,8 +101,11 @@ def assemble(
         steps = checked(state, transitions)
         mask = as_mask(transitions, mask).reshape(steps.reward.shape)
         flat = trees.merge(steps)
-        counted = mask.ravel() & (state.moments.weight < settle)
-        seen = moments.update(state.moments, flat.next_obs.astype(jnp.float32), mask=counted)
+        sample, counted = flat.next_obs, mask.ravel() & (state.moments.weight < settle)
+        sample_key, order_key = jax.random.split(key)
+        if sample[0].size > _LARGE:
+            sample, counted = some(sample_key, sample, counted, _CHUNK // 4)
+        seen = moments.update(state.moments, sample.astype(jnp.float32), mask=counted)
         state = state._replace(moments=seen)
         state = state._replace(memory=rule.remember(state.memory, embedded(state, steps), mask))
         if not (model.losses and state.descent):
@@ -113,7 +117,14 @@ def assemble(
             return model.losses(state.params | trained, batch._replace(obs=obs, next_obs=next_obs))
 
         learning, trained, metrics = descent.epoch(
-            key, optimizer, losses, state.descent, _trained(state.params), flat, mask, batch_size
+            order_key,
+            optimizer,
+            losses,
+            state.descent,
+            _trained(state.params),
+            flat,
+            mask,
+            batch_size,
         )
         return state._replace(params=state.params | trained, descent=learning), metrics
 
@@ -147,6 +158,11 @@ def as_mask(transitions: Transition, mask: Array | None = None) -> Array:
         return jnp.ones(jnp.shape(transitions.reward), bool)
     checks.same_shape(reward=transitions.reward, mask=mask)
     return jnp.asarray(mask, bool)
+
+
+def some(key: Array, batch: Tree, mask: Array, count: int) -> tuple[Tree, Array]:
+    """At most `count` random rows of `batch` and their mask; those where it holds come first."""
+    return trees.index((batch, mask), descent.shuffled(key, mask)[:count])
 
 
 def _trained(params: dict[str, Tree]) -> dict[str, Tree]:

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, moments, returns
-from intrinsic_control.bonuses.assembly import as_mask
+from intrinsic_control import checks, moments, returns, trees
+from intrinsic_control.bonuses.assembly import as_mask, some
 from intrinsic_control.types import Array, Bonus, Metrics, Scalar, Transition, Tree
+
+_SAMPLE = 128  # Scores enough for a scale, where scoring them all again would slow an update.
 
 
 class NormalizedState(NamedTuple):
@@ -47,6 +49,7 @@ def normalized(
         center: subtract the scores' mean first.
     """
     checks.positive(memory=memory)
+    per_env = bonus.per_env or discount is not None
     if discount is not None:
         checks.in_range(0, 1, discount=discount)
         if center:
@@ -71,17 +74,22 @@ def normalized(
     def update(
         key: Array, state: NormalizedState, transitions: Transition, *mask: Array
     ) -> tuple[NormalizedState, Metrics]:
-        scores, sums = bonus.score(state.bonus, transitions), state.returns
-        counted = as_mask(transitions, *mask)
+        sample_key, key = jax.random.split(key)
+        sample, counted, sums = transitions, as_mask(transitions, *mask), state.returns
+        if not per_env and counted.size > _SAMPLE:
+            flat = trees.merge(sample) if counted.ndim == 2 else sample
+            sample, counted = some(sample_key, flat, counted.ravel(), _SAMPLE)
+        scores = bonus.score(state.bonus, sample)
         metrics = {"raw_score": returns.masked_mean(scores, counted)}
         if sums is not None:
             checks.shape((*scores.shape[:-1], len(sums)), reward=scores)
             sums, scores = jax.lax.scan(accumulate, sums, tuple(jnp.atleast_2d(scores, counted)))
-        seen = moments.update(state.moments, scores.ravel(), mask=counted.ravel(), memory=memory)
+        kept = memory * counted.size / jnp.size(transitions.reward)
+        seen = moments.update(state.moments, scores.ravel(), mask=counted.ravel(), memory=kept)
         inner, own = bonus.update(key, state.bonus, transitions, *mask)
         return NormalizedState(inner, seen, sums), own | metrics
 
-    return Bonus(init, score, jax.jit(update), per_env=bonus.per_env or discount is not None)
+    return Bonus(init, score, jax.jit(update), per_env=per_env)
 
 
 def scheduled(bonus: Bonus, schedule: Callable[[Array], Scalar]) -> Bonus:

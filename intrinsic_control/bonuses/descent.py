@@ -22,6 +22,11 @@ def init(optimizer: optax.GradientTransformation, params: Tree) -> State:
     return State(optimizer.init(params), jax.tree.map(jnp.zeros_like, params), jnp.int32(0))
 
 
+def shuffled(key: Array, mask: Array) -> Array:
+    """The rows in random order, with those for which `mask` holds before the others."""
+    return jnp.argsort(jax.random.uniform(key, mask.shape) + 2.0 * ~mask)
+
+
 def epoch(
     key: Array,
     optimizer: optax.GradientTransformation,
@@ -38,8 +43,7 @@ def epoch(
     """
     mask = mask.ravel()
     size = min(batch_size, len(mask))
-    order = jnp.argsort(jax.random.uniform(key, mask.shape) + ~mask)
-    order = jnp.pad(order, (0, -len(mask) % size))
+    order = shuffled(key, mask)
 
     def summed(params: Tree, part: Array) -> tuple[Array, Metrics]:
         places = part * size + jnp.arange(size)
