@@ -40,8 +40,8 @@ class Settings:
     seconds: float = 3.0
     """Of each contender's turn."""
     torch: bool = True
-    without_overlap: bool = False
-    """Also time the agent with the emulator and the network taking turns."""
+    overlap: bool = False
+    """Also time the agent acting for half of the games while the other half is emulated."""
 
 
 def two_level(config: feature_control.Config, *, overlap: bool) -> Work:
@@ -98,13 +98,14 @@ def main(settings: Settings) -> None:
         bptt=settings.bptt,
         learner=settings.learner,
         control=settings.control,
+        network="paper",
     )
     contenders = {
         "emulator": partial(emulator, config),
-        "two-level, overlap": partial(two_level, config, overlap=True),
+        "two-level": partial(two_level, config, overlap=False),
     }
-    if settings.without_overlap:
-        contenders["two-level, no overlap"] = partial(two_level, config, overlap=False)
+    if settings.overlap:
+        contenders["two-level, overlap"] = partial(two_level, config, overlap=True)
     if settings.torch and not importlib.util.find_spec("torch"):
         raise SystemExit("error: the peer needs `pip install torch`; or give --no-torch")
     if settings.torch:

@@ -88,11 +88,12 @@ def surprise(
     for name, values in ratios.items():
         axes.plot(steps, values, label=_plain(name))
     axes.axhline(1, color="black", ls="--", label="μ + θσ")
-    for name, step in switches.items():
+    for line, (name, step) in enumerate(switches.items()):
         axes.axvline(step, color="grey", lw=0.5)
-        axes.text(step, 0.98, f" {_plain(name)}", va="top", transform=axes.get_xaxis_transform())
+        place = step, 0.98 - 0.05 * line
+        axes.text(*place, f" {_plain(name)}", va="top", transform=axes.get_xaxis_transform())
     axes.set(xlabel="step", ylabel="prediction error / limit", title="Surprise in one episode")
-    axes.set_ymargin(0.12)
+    axes.set_ymargin(0.2)
     figure.legend(loc="outside right upper")
     return figure
 

@@ -81,10 +81,12 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
         if isinstance(params["subgoals"], RelationalState):
             fitted = jax.device_get(params["subgoals"].relations)
             prepared = [name for name in names if len(plans[name]) > 1] or [names[shown]]
+            # Relations with derived coordinates always hold, and would outshine the rest.
+            kept = np.flatnonzero(parts.space.masks.any(axis=0) | (not env.derived))
+            fitted = trees.index(fitted, np.s_[:, kept[:, None], kept])
             by_task = {name: trees.index(fitted, names.index(name)) for name in prepared}
-            figures["relations"] = charts.relations(
-                by_task, env.coordinate_names, parts.space.masks
-            )
+            labels = [env.coordinate_names[index] for index in kept.tolist()]
+            figures["relations"] = charts.relations(by_task, labels, parts.space.masks[:, kept])
         for name, figure in figures.items():
             figure.savefig(run.folder.path / f"{name}.png", dpi=110)
 

@@ -6,6 +6,7 @@ import pytest
 from intrinsic_control import agents, options, replay, rewards, task_graphs, trees
 from intrinsic_control.agents import attempts
 from intrinsic_control.agents.goal_practice import AimedStep
+from intrinsic_control.options.chain import goal_observation
 from intrinsic_control.types import Transition
 
 SPACE = task_graphs.TaskSpace({"agent": [0], "tool": [1], "heavy": [2]}, observation_size=3)
@@ -62,3 +63,30 @@ def test_hindsight_picks_only_tasks_that_moved():
     assert set(where[task == 1]) == {3, 4, 5} and (goal > where)[task != 2].all()
     np.testing.assert_array_equal(batch.reward[task != 2], (where + 1 - goal)[task != 2])
     assert not batch.terminated.any()
+
+
+def test_a_pool_gives_a_task_that_rarely_moves_its_share():
+    # The agent always walks. The tool trembles, and moves in one step of eight.
+    time = np.arange(65.0)
+    states = np.c_[time, time // 8 + 1e-3 * (time % 2), 0 * time][:, None]
+    never = np.zeros((64, 1), bool)
+    steps = Transition(states[:-1], np.zeros((64, 1, 1)), 0.0 * never, states[1:], never, never)
+    stored = AimedStep(steps, 2 + 0 * never, np.zeros((64, 1, 1)), np.zeros((64, 1, 3), bool))
+    buffer = replay.extend(replay.init(trees.index(stored, 0), capacity=64), stored, never)
+    settings = {"min_move": 0.5, "share": 1.0, "jitter": 0.01, "lead": 2, "pool": 4}
+    sample = agents.across_tasks(SPACE, reward=lambda step: step.reward, **settings)
+    obs = jax.device_get(jax.jit(sample, static_argnums=2)(jax.random.key(0), buffer, 2000).obs)
+    assert np.bincount(obs["task"]) / 2000 == pytest.approx([0.5, 0.5], abs=0.04)
+    assert set(obs["observation"][obs["task"] == 1, 0] % 8) == {6, 7}
+
+
+def test_a_worker_sees_far_things_only_once_its_plan_has_entered_them():
+    features = agents.goal_features(SPACE, unit=1.0, sight=1.0, all_pairs=True)
+
+    def sees_tool_move(distance, entered):
+        states = jnp.array([[0, distance, 50], [0, distance + 0.5, 50]])
+        view = jax.vmap(lambda state: goal_observation(SPACE, state, 0, jnp.ones(1), entered))
+        return not np.allclose(*features(view(states)))
+
+    assert sees_tool_move(0.2, np.zeros(3, bool)) and sees_tool_move(9.0, np.ones(3, bool))
+    assert not sees_tool_move(9.0, np.zeros(3, bool))

@@ -10,7 +10,7 @@ import orbax.checkpoint as ocp
 import pytest
 from PIL import Image
 
-from intrinsic_control import experiment
+from intrinsic_control import experiment, subgoals
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "control_what_you_can.py"
 
@@ -30,15 +30,15 @@ def checkpoint(folder):
 
 
 def test_it_learns_the_shuffled_arena_and_survives_a_kill(script):
-    settings = "--env Arena --shuffle-seed 7 --seed 7 --evaluation-episodes 40 --steps 640000"
-    command = [*script, *settings.split(), "--report-every=128000"]
+    settings = "--env Arena --shuffle-seed 7 --seed 7 --evaluation-episodes 40 --steps 448000"
+    command = [*script, *settings.split(), "--report-every=64000"]
     subprocess.run([*command, "--out=whole"], check=True)
     whole = experiment.RunFolder("whole")
     summary = whole.summary()
     assert summary["competence"] > 0.6 and summary["success"]["heavy"] > 0.7
     assert summary["plans"]["heavy"] == ["locomotion", "tool", "heavy"]
     assert summary["selection"]["random"] < 0.2
-    assert sum(summary["practice_steps"].values()) == summary["env_steps"] == 640_000
+    assert sum(summary["practice_steps"].values()) == summary["env_steps"] == 448_000
     pictures = {file.stem for file in whole.path.glob("*.png")}
     assert pictures == {"competence", "practice", "planner", "surprise", "relations"}
     with Image.open(whole.path / "plan.gif") as animation:
@@ -70,6 +70,22 @@ def test_the_switches_replace_their_parts(script):
         "practice",
         "planner",
     }
+
+
+@pytest.mark.parametrize("oracle", [False, True])
+def test_the_same_parts_fit_the_shuffled_robot(example, oracle):
+    names = example("control_what_you_can")
+    recipe = names["RECIPES"]["hook"]
+    env = recipe["env"](shuffle_seed=3)
+    parts = names["make_parts"](env, names["Config"](env="Hook", oracle=oracle))
+    trainer = experiment.trainer(env, parts.agent(env, **recipe["agent"]))
+    assert "sac/critic_loss" in jax.eval_shape(trainer.init, jax.random.key(0)).metric_sums
+    if oracle:
+        obs = env.reset(jax.random.key(0))[1].obs["observation"][0]
+        hook, box = map(parts.space.index, ("hook", "box"))
+        goal = parts.generator.propose(None, (), subgoals.Request(obs, hook, box, None))
+        gap = parts.space.achieved(obs)[hook] - goal
+        assert 0 <= gap[0] <= 0.185 and abs(gap[1]) <= 0.1  # Where the crosspiece meets the box.
 
 
 @pytest.mark.parametrize(
