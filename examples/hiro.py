@@ -90,9 +90,9 @@ def make_agent(config: Config, env: Env) -> Agent:
     def worker_features(told: Tree) -> Array:
         return trees.flatten((agents.state_vector(told["obs"]), told["goal"]))
 
-    goal_shape = position(trees.index(envs.zeros(env.observation_spec, 1), 0)).shape
+    goals = jax.eval_shape(lambda: jax.vmap(position)(envs.zeros(env.observation_spec, 1)))
     worker = level(env.action_spec, config.worker_discount, worker_features)
-    manager = level(Box(goal_shape, -reach, reach), config.discount, agents.with_way_to_goal)
+    manager = level(Box(goals.shape[1:], -reach, reach), config.discount, agents.with_way_to_goal)
     policy = options.call_and_return(
         manager=manager.policy,
         worker=worker.policy,

@@ -65,5 +65,5 @@ def test_an_unfit_task_is_refused_before_anything_is_compiled(run, tmp_path, com
     finally:
         jax.monitoring.unregister_event_duration_listener(note)
     assert not list(tmp_path.iterdir())
-    assert not compiled or "capacity" in command
-    assert not {"jit(init)", "jit(advance)"} & set(compiled)
+    # gymnax runs a few single operations as it builds its spaces.
+    assert not {"jit(init)", "jit(advance)", "jit(reset_batch)", "jit(play)"} & set(compiled)
