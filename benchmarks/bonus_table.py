@@ -18,7 +18,7 @@ from intrinsic_control import bonuses, checks, experiment
 
 # The example's settings, and the mean return of the last 100 episodes that counts as solved.
 TASKS: dict[str, tuple[dict[str, Any], float]] = {
-    "DeepSea": ({"env": "DeepSea-bsuite", "env_options": {"size": 20}, "steps": 200_000}, 0.9),
+    "DeepSea": ({"env": "DeepSea-bsuite", "env_options": ("size=20",), "steps": 200_000}, 0.9),
     "MountainCar": ({"env": "MountainCar-v0", "steps": 500_000}, -150),
     "DoorKey": ({"env": "MiniGrid-DoorKey-8x8-v0", "steps": 400_000}, 0.9),
 }
@@ -28,7 +28,7 @@ BONUSES = ("none", *bonuses.NAMES)
 def train(task: str, bonus: str, seeds: tuple[int, ...]) -> list[float]:
     """The seeds share one compiled program, and on envpool one pool, which goes on to new games."""
     config = curious_ppo.Config(bonus=bonus, **TASKS[task][0])
-    with closing(curious_ppo.make_env(config)) as env:
+    with closing(curious_ppo.make_env(config, seeds[0])) as env:
         trainer = experiment.trainer(env, curious_ppo.make_agent(config, env))
 
         @jax.jit

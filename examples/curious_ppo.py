@@ -1,9 +1,10 @@
 """PPO with any of the library's bonuses, which gets a value head of its own."""
 
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import optax
 
@@ -26,8 +27,8 @@ class Config(experiment.RunConfig):
 
     env: str = "MountainCar-v0"
     """KeyDoor, or a task of gymnax's or envpool's; envpool:NAME picks one that both have."""
-    env_options: dict[str, int] = field(default_factory=dict)
-    """Names and values for the task's library, such as: size 20."""
+    env_options: tuple[str, ...] = ()
+    """For the task's library, such as size=20."""
     steps: int = 500_000
     out: Path = Path("runs/curious_ppo")
     bonus: str = "rnd"
@@ -75,7 +76,12 @@ def make_agent(config: Config, env: Env) -> Agent:
         epochs=config.epochs,
         minibatches=config.minibatches,
     )
-    frames = networks.is_frame(getattr(env.observation_spec, "shape", ()))
+    shapes = [getattr(spec, "shape", ()) for spec in jax.tree.leaves(env.observation_spec)]
+    frames = any(map(networks.is_frame, shapes))
+    if frames and len(shapes) > 1:
+        raise checks.UsageError(
+            "this policy takes one frame or vectors, not both; diayn adds a vector"
+        )
     return agents.flat(
         networks.mlp_policy(env.action_spec, config.hidden, num_values=2 if bonus else 1),
         ppo,
@@ -87,14 +93,19 @@ def make_agent(config: Config, env: Env) -> Agent:
     )
 
 
-def make_env(config: Config) -> Env:
-    env = envs.make(config.env, num_envs=config.num_envs, seed=config.seed, **config.env_options)
+def make_env(config: Config, seed: int) -> Env:
+    options = envs.parse_options(config.env_options)
+    env = envs.make(config.env, num_envs=config.num_envs, seed=seed, **options)
     return envs.with_skills(env, config.skills) if config.bonus == "diayn" else env
 
 
 def main(config: Config) -> None:
-    with closing(make_env(config)) as env:
-        experiment.run(config, env, make_agent(config, env))
+    with closing(
+        make_env(config, config.evaluation_seed if config.evaluate else config.seed)
+    ) as env:
+        agent = make_agent(config, env)
+        evaluator = experiment.fresh_episodes(env, agent.policy) if config.evaluate else None
+        experiment.run(config, env, agent, evaluator=evaluator)
 
 
 if __name__ == "__main__":

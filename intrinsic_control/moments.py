@@ -21,10 +21,15 @@ def init(shape: tuple[int, ...] = ()) -> Moments:
 
 
 def update(
-    moments: Moments, batch: ArrayLike, *, mask: ArrayLike | None = None, memory: Scalar = jnp.inf
+    moments: Moments,
+    batch: ArrayLike,
+    *,
+    mask: ArrayLike | None = None,
+    memory: Scalar = jnp.inf,
+    each: Scalar = 1.0,
 ) -> Moments:
-    """Adds the rows of `batch` [N, ...] for which `mask` holds. The past counts for `memory`
-    samples at most, and so fades."""
+    """Adds the rows of `batch` [N, ...] for which `mask` holds, as `each` samples apiece. The past
+    counts for `memory` samples at most, and so fades."""
     batch = checks.floats(batch)
     checks.shape((None, *moments.mean.shape), batch=batch)
     if mask is None:
@@ -35,8 +40,8 @@ def update(
         count = rows.sum(dtype=jnp.float32)
         mean = jnp.where(rows, batch, 0.0).sum(0) / jnp.maximum(count, 1)
         spread = jnp.where(rows, (batch - mean[None]) ** 2, 0.0).sum(0) / jnp.maximum(count, 1)
-    weight = jnp.minimum(moments.weight, memory) + count
-    share = count / jnp.maximum(weight, 1)
+    weight = jnp.minimum(moments.weight, memory) + each * count
+    share = each * count / jnp.maximum(weight, 1)
     shift = mean - moments.mean
     variance = (1 - share) * (moments.variance + share * shift**2) + share * spread
     return Moments(weight, moments.mean + share * shift, variance)

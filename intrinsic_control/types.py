@@ -96,6 +96,12 @@ class Transition(NamedTuple):
     def done(self) -> Array:
         return self.terminated | self.truncated
 
+    @classmethod
+    def blank(cls, obs: Tree, action: Tree) -> "Transition":
+        """A batch with the right shapes, to build buffers and networks from."""
+        never = jax.numpy.zeros(len(jax.tree.leaves(obs)[0]), bool)
+        return cls(obs, action, never.astype(np.float32), obs, never, never)
+
 
 class Trajectory(NamedTuple):
     """What an agent learns from: T steps of B environments."""
@@ -173,5 +179,6 @@ class Agent(NamedTuple):
     unroll_length: int
     greedy: Policy | None = None
     """`policy` without its exploration, on the same parameters."""
-    restart: Callable[[Tree], Tree] = lambda state: state
-    """(state) -> state, for when all episodes were cut off, as when an emulator's run resumes."""
+    restart: Callable[[Tree, Tree, TimeStep], Tree] = lambda state, params, timestep: state
+    """(state, params, timestep) -> state, for when all episodes were cut off at `timestep`, as
+    when an emulator's run resumes."""

@@ -80,12 +80,22 @@ def flat(
     def init(key: Array, params: Tree, timestep: TimeStep) -> FlatState:
         learner_key, bonus_key = jax.random.split(key)
         state = learner.init(learner_key, (params["encoder"], params["head"]), None)
-        if not bonus:
-            return FlatState(state, ())
+        return FlatState(state, bonus.init(bonus_key, blank(params, timestep)) if bonus else ())
+
+    def blank(params: Tree, timestep: TimeStep) -> Transition:
+        key = jax.random.key(0)
         action = act(key, params, initial_carry(key, params, timestep), timestep)[1]
-        obs, done = timestep.obs, timestep.done
-        example = Transition(obs, action, timestep.reward, obs, done, done)
-        return FlatState(state, bonus.init(bonus_key, example))
+        return Transition.blank(timestep.obs, action)
+
+    @jax.jit
+    def restart(state: FlatState, params: Tree, timestep: TimeStep) -> FlatState:
+        if not (bonus and bonus.per_env):
+            return state
+        nothing = blank(params, timestep)
+        cut = nothing._replace(truncated=~nothing.done)
+        return state._replace(
+            bonus=bonus.update(jax.random.key(0), state.bonus, cut, nothing.done)[0]
+        )
 
     def learn(
         key: Array, state: FlatState, params: Tree, trajectory: Trajectory
@@ -115,7 +125,9 @@ def flat(
         metrics |= {f"policy/{name}": value for name, value in found.items()}
         return FlatState(optimizer, curiosity), params, metrics
 
-    return Agent(Policy(init_params, initial_carry, act), init, learn, unroll_length)
+    return Agent(
+        Policy(init_params, initial_carry, act), init, learn, unroll_length, restart=restart
+    )
 
 
 def _with_bonus(

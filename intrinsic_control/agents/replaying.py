@@ -74,10 +74,7 @@ def after_warmup(
 
 def blank_transition(env: Env, timestep: TimeStep) -> Transition:
     """A transition with the shapes of `env`'s, to build buffers and networks from."""
-    action = zeros(env.action_spec, env.num_envs)
-    return Transition(
-        timestep.obs, action, timestep.reward, timestep.obs, timestep.done, timestep.done
-    )
+    return Transition.blank(timestep.obs, zeros(env.action_spec, env.num_envs))
 
 
 def off_policy(
@@ -147,5 +144,5 @@ def off_policy(
         learn,
         unroll_length,
         greedy=algorithm.greedy,
-        restart=lambda state: state._replace(buffer=replay.cut(state.buffer)),
+        restart=lambda state, *_: state._replace(buffer=replay.cut(state.buffer)),
     )

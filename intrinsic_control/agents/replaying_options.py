@@ -154,7 +154,7 @@ def off_policy_two_level(
         learn,
         unroll_length,
         greedy=policy.rebuilt(manager=manager.greedy, worker=worker.greedy),
-        restart=lambda state: state._replace(buffer=replay.cut(state.buffer)),
+        restart=lambda state, *_: state._replace(buffer=replay.cut(state.buffer)),
     )
 
 

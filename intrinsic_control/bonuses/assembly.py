@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import checks, moments, trees
+from intrinsic_control import checks, moments, networks, trees
 from intrinsic_control.bonuses import descent
 from intrinsic_control.types import Array, Bonus, Metrics, Transition, Tree
 
@@ -102,10 +102,10 @@ def assemble(
         mask = as_mask(transitions, mask).reshape(steps.reward.shape)
         flat = trees.merge(steps)
         sample, counted = flat.next_obs, mask.ravel() & (state.moments.weight < settle)
-        sample_key, order_key = jax.random.split(key)
+        (sample_key, order_key), each = jax.random.split(key), jnp.float32(1)
         if sample[0].size > _LARGE:
-            sample, counted = some(sample_key, sample, counted, _CHUNK // 4)
-        seen = moments.update(state.moments, sample.astype(jnp.float32), mask=counted)
+            sample, counted, each = some(sample_key, sample, counted, _CHUNK // 4)
+        seen = moments.update(state.moments, sample.astype(jnp.float32), mask=counted, each=each)
         state = state._replace(moments=seen)
         state = state._replace(memory=rule.remember(state.memory, embedded(state, steps), mask))
         if not (model.losses and state.descent):
@@ -144,7 +144,11 @@ def as_rollout(transitions: Transition) -> Transition:
     steps = transitions if len(leading) == 2 else trees.index(transitions, None)
 
     def joined(obs: Tree) -> Array:
-        return obs if hasattr(obs, "shape") else jax.vmap(trees.flatten)(obs)
+        if hasattr(obs, "shape"):
+            return obs
+        if any(networks.is_frame(jnp.shape(leaf)[2:]) for leaf in jax.tree.leaves(obs)):
+            raise checks.UsageError("obs holds a frame among others; pick it with bonuses.viewing")
+        return jax.vmap(trees.flatten)(obs)
 
     obs, next_obs = joined(steps.obs), joined(steps.next_obs)
     checks.same_shape(obs=obs, next_obs=next_obs)
@@ -160,9 +164,11 @@ def as_mask(transitions: Transition, mask: Array | None = None) -> Array:
     return jnp.asarray(mask, bool)
 
 
-def some(key: Array, batch: Tree, mask: Array, count: int) -> tuple[Tree, Array]:
-    """At most `count` random rows of `batch` and their mask; those where it holds come first."""
-    return trees.index((batch, mask), descent.shuffled(key, mask)[:count])
+def some(key: Array, batch: Tree, mask: Array, count: int) -> tuple[Tree, Array, Array]:
+    """At most `count` random rows of `batch`, their mask, and how many rows each stands for."""
+    rows = descent.shuffled(key, mask)[:count]
+    each = jnp.maximum(mask.sum() / count, 1.0).astype(jnp.float32)
+    return trees.index(batch, rows), mask[rows], each
 
 
 def _trained(params: dict[str, Tree]) -> dict[str, Tree]:

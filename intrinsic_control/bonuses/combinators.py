@@ -16,6 +16,8 @@ _SAMPLE = 128  # Scores enough for a scale, where scoring them all again would s
 
 class NormalizedState(NamedTuple):
     bonus: Tree
+    seen: Array
+    """The transitions so far, counted only until the scale is known."""
     moments: moments.Moments
     returns: Array | None
     """[B]: each environment's discounted sum of past scores."""
@@ -38,17 +40,25 @@ def product(terms: Mapping[str, Bonus]) -> Bonus:
 
 
 def normalized(
-    bonus: Bonus, *, discount: Scalar | None = None, center: bool = False, memory: Scalar = 10_000
+    bonus: Bonus,
+    *,
+    discount: Scalar | None = None,
+    center: bool = False,
+    memory: Scalar = 10_000,
+    warmup: int = 100,
 ) -> Bonus:
-    """`bonus` divided by the running deviation of its last `memory` or so scores. Until the first
-    update there is no scale, and it scores 0.
+    """`bonus` divided by the running deviation of its last `memory` or so scores.
 
     Args:
         discount: use instead the deviation of each environment's discounted sum of scores, which
             runs on across episodes, as in the RND paper. Steps must then come in order.
         center: subtract the scores' mean first.
+        warmup: updates leave the scale alone until `bonus` has learned from this many transitions,
+            as its first scores say little about later ones. It scores 0 until as many again have
+            given it a scale.
     """
     checks.positive(memory=memory)
+    checks.count(0, warmup=warmup)
     per_env = bonus.per_env or discount is not None
     if discount is not None:
         checks.in_range(0, 1, discount=discount)
@@ -57,7 +67,7 @@ def normalized(
 
     def init(key: Array, transitions: Transition) -> NormalizedState:
         sums = None if discount is None else jnp.zeros(jnp.shape(transitions.reward)[-1:])
-        return NormalizedState(bonus.init(key, transitions), moments.init(), sums)
+        return NormalizedState(bonus.init(key, transitions), jnp.int32(0), moments.init(), sums)
 
     def score(state: NormalizedState, transitions: Transition) -> Array:
         mean = state.moments.mean
@@ -65,29 +75,37 @@ def normalized(
         scale = moments.deviation(state.moments, floor=0.1 * jnp.abs(mean) + 1e-12)
         scores = bonus.score(state.bonus, transitions) - center * mean
         known = (state.moments.variance > 0) | (mean != 0)
-        return jnp.where(known & (state.moments.weight > 0), scores / scale, 0.0)
+        return jnp.where(
+            known & (state.moments.weight > 0) & (state.seen >= 2 * warmup), scores / scale, 0.0
+        )
 
     def accumulate(sums: Tree, step: tuple[Array, ...]) -> tuple[Array, Array]:
         sums = jnp.where(step[1], discount * sums + step[0], sums)
         return sums, sums
 
     def update(
-        key: Array, state: NormalizedState, transitions: Transition, *mask: Array
+        key: Array, state: NormalizedState, transitions: Transition, mask: Array | None = None
     ) -> tuple[NormalizedState, Metrics]:
         sample_key, key = jax.random.split(key)
-        sample, counted, sums = transitions, as_mask(transitions, *mask), state.returns
+        sample, counted, sums = transitions, as_mask(transitions, mask), state.returns
+        seen, each = (
+            jnp.minimum(state.seen + counted.sum(dtype=jnp.int32), 2 * warmup),
+            jnp.float32(1),
+        )
         if not per_env and counted.size > _SAMPLE:
             flat = trees.merge(sample) if counted.ndim == 2 else sample
-            sample, counted = some(sample_key, flat, counted.ravel(), _SAMPLE)
+            sample, counted, each = some(sample_key, flat, counted.ravel(), _SAMPLE)
         scores = bonus.score(state.bonus, sample)
         metrics = {"raw_score": returns.masked_mean(scores, counted)}
+        counted &= state.seen >= warmup
         if sums is not None:
             checks.shape((*scores.shape[:-1], len(sums)), reward=scores)
             sums, scores = jax.lax.scan(accumulate, sums, tuple(jnp.atleast_2d(scores, counted)))
-        kept = memory * counted.size / jnp.size(transitions.reward)
-        seen = moments.update(state.moments, scores.ravel(), mask=counted.ravel(), memory=kept)
-        inner, own = bonus.update(key, state.bonus, transitions, *mask)
-        return NormalizedState(inner, seen, sums), own | metrics
+        scale = moments.update(
+            state.moments, scores.ravel(), mask=counted.ravel(), memory=memory, each=each
+        )
+        inner, own = bonus.update(key, state.bonus, transitions, *_given(mask))
+        return NormalizedState(inner, seen, scale, sums), own | metrics
 
     return Bonus(init, score, jax.jit(update), per_env=per_env)
 
@@ -95,10 +113,10 @@ def normalized(
 def scheduled(bonus: Bonus, schedule: Callable[[Array], Scalar]) -> Bonus:
     """`bonus` times `schedule(transitions so far)`, such as an optax schedule."""
 
-    def update(key: Array, state: Tree, transitions: Transition, *mask: Array) -> Tree:
-        inner, metrics = bonus.update(key, state[0], transitions, *mask)
+    def update(key: Array, state: Tree, transitions: Transition, mask: Array | None = None) -> Tree:
+        inner, metrics = bonus.update(key, state[0], transitions, *_given(mask))
         # Counted in two parts, since 32 bits of either kind run out within a long run.
-        more, rest = jnp.divmod(state[2] + as_mask(transitions, *mask).sum(dtype=jnp.int32), 2**20)
+        more, rest = jnp.divmod(state[2] + as_mask(transitions, mask).sum(dtype=jnp.int32), 2**20)
         return (inner, state[1] + more, rest), metrics | {"weight": weight(state)}
 
     def weight(state: Tree) -> Array:
@@ -122,7 +140,9 @@ def adapted(adapt: Callable[[Transition], Transition], bonus: Bonus) -> Bonus:
     return Bonus(
         init=lambda key, steps: bonus.init(key, adapt(steps)),
         score=lambda state, steps: bonus.score(state, adapt(steps)),
-        update=lambda key, state, steps, *mask: bonus.update(key, state, adapt(steps), *mask),
+        update=lambda key, state, steps, mask=None: bonus.update(
+            key, state, adapt(steps), *_given(mask)
+        ),
         per_env=bonus.per_env,
     )
 
@@ -135,6 +155,11 @@ def viewing(view: Callable[[Tree], Tree], bonus: Bonus) -> Bonus:
         return transitions._replace(obs=see(transitions.obs), next_obs=see(transitions.next_obs))
 
     return adapted(seen, bonus)
+
+
+def _given(mask: Array | None) -> tuple[Array, ...]:
+    """A user's own bonus need not take a mask unless one is used."""
+    return () if mask is None else (mask,)
 
 
 def _combined(terms: dict[str, Bonus], combine: Callable[[dict[str, Array]], Array]) -> Bonus:
@@ -152,12 +177,14 @@ def _combined(terms: dict[str, Bonus], combine: Callable[[dict[str, Array]], Arr
     def init(key: Array, transitions: Transition) -> Tree:
         return {name: terms[name].init(key, transitions) for key, name in with_keys(key)}
 
-    def update(key: Array, state: Tree, transitions: Transition, *mask: Array) -> Tree:
-        found, counted = scores(state, transitions), as_mask(transitions, *mask)
+    def update(key: Array, state: Tree, transitions: Transition, mask: Array | None = None) -> Tree:
+        found, counted = scores(state, transitions), as_mask(transitions, mask)
         metrics = {f"{name}/score": returns.masked_mean(found[name], counted) for name in terms}
         updated = {}
         for own_key, name in with_keys(key):
-            updated[name], own = terms[name].update(own_key, state[name], transitions, *mask)
+            updated[name], own = terms[name].update(
+                own_key, state[name], transitions, *_given(mask)
+            )
             metrics |= {f"{name}/{metric}": value for metric, value in own.items()}
         return updated, metrics
 

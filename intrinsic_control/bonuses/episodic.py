@@ -98,12 +98,14 @@ def pseudo_counts(
     return assemble(dynamics.controllable(action_spec, encoder, width), rule, **training)
 
 
-def ngu(action_spec: ActionSpec, *, most: Scalar = 5.0, **settings: Any) -> Bonus:
+def ngu(
+    action_spec: ActionSpec, *, most: Scalar = 5.0, warmup: int = 100, **settings: Any
+) -> Bonus:
     """Never Give Up: `pseudo_counts` times 1 + (RND's error − its mean) / its deviation, which is
-    kept between 1 and `most`. It takes the settings of `pseudo_counts`."""
+    kept between 1 and `most`. `warmup` is as for `normalized`, the rest as for `pseudo_counts`."""
     checks.in_range(1, most=most)
     shared = {name: settings[name] for name in {"encoder", "optimizer", "batch_size"} & {*settings}}
-    unusual = combinators.normalized(rnd(**shared), center=True)
+    unusual = combinators.normalized(rnd(**shared), center=True, warmup=warmup)
     lifelong = combinators.transformed(unusual, lambda score: jnp.clip(1 + score, 1, most))
     episodic = pseudo_counts(action_spec, **settings)
     return combinators.product({"episodic": episodic, "lifelong": lifelong})

@@ -91,7 +91,12 @@ def surprise(
         key: Array, state: SurpriseState, transitions: Transition, mask: Array | None = None
     ) -> tuple[SurpriseState, Metrics]:
         mask = None if mask is None else as_mask(transitions, mask).ravel()
-        transitions = _batch(transitions)
+        transitions = jax.tree.map(jnp.asarray, transitions)
+        before, transitions = state, _batch(transitions)
+        if mask is not None:  # Masked rows may hold anything.
+            transitions = trees.index(
+                transitions, jnp.where(mask, jnp.arange(len(mask)), mask.argmax())
+            )
         obs, _, next_obs = _arrays(transitions)
         state = state._replace(
             observations=moments.update(state.observations, obs, mask=mask),
@@ -106,11 +111,12 @@ def surprise(
 
         (value, residual), gradient = jax.value_and_grad(loss, has_aux=True)(state.params)
         steps, optimizer_state = optimizer.update(gradient, state.optimizer, state.params)
-        return state._replace(
+        state = state._replace(
             params=optax.apply_updates(state.params, steps),
             optimizer=optimizer_state,
             errors=moments.update(state.errors, _raw(state, residual), mask=mask, memory=memory),
-        ), {"loss": value}
+        )
+        return state if mask is None else trees.select(mask.any(), state, before), {"loss": value}
 
     return Surprise(init, score, update, errors)
 

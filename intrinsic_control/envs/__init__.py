@@ -2,7 +2,7 @@
 
 from intrinsic_control.envs.arena_tasks import arena
 from intrinsic_control.envs.batching import Outcome, from_functions, zeros
-from intrinsic_control.envs.by_name import full_name, make
+from intrinsic_control.envs.by_name import full_name, make, parse_options
 from intrinsic_control.envs.envpool_adapter import (
     FEATURE_CONTROL_ATARI,
     STANDARD_ATARI,
@@ -40,6 +40,7 @@ __all__ = [
     "key_door",
     "make",
     "paid_for_progress",
+    "parse_options",
     "require_goal",
     "simulator_seeds",
     "tasks_in_turn",

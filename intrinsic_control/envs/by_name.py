@@ -1,6 +1,8 @@
 """Finds a task by the name that a user gives on the command line."""
 
+import ast
 import difflib
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
@@ -44,6 +46,14 @@ def make(name: str, *, num_envs: int, seed: int, action_repeat: int = 1, **optio
     if source == "gymnax":
         return from_gymnax(task, num_envs=num_envs, **options)
     return _BUILT_IN[task](num_envs=num_envs)
+
+
+def parse_options(pairs: Sequence[str]) -> dict[str, Any]:
+    """Options for `make` from a command line's name=value pairs, whose values are Python's."""
+    try:
+        return {name: ast.literal_eval(value) for name, value in (x.split("=", 1) for x in pairs)}
+    except (ValueError, SyntaxError) as error:
+        raise checks.UsageError(f"options must be like size=20 or mode='x', not {pairs}") from error
 
 
 def full_name(name: str) -> str:

@@ -31,21 +31,30 @@ def from_gymnasium(
     make = (
         name_or_factory if callable(name_or_factory) else partial(gymnasium.make, name_or_factory)
     )
+
+    def make_apart() -> Any:
+        # Gymnasium writes the autoreset mode into the metadata, which a class's instances share.
+        env = make()
+        env.metadata = dict(env.metadata)
+        return env
+
     try:
-        vector = gymnasium.vector.SyncVectorEnv([make] * num_envs, autoreset_mode="SameStep")
+        vector = gymnasium.vector.SyncVectorEnv([make_apart] * num_envs, autoreset_mode="SameStep")
     except gymnasium.error.Error as error:
         raise checks.UsageError(f"{name_or_factory} cannot be made: {error}") from error
     seeds, nothing = iter([hosted.simulator_seeds(seed, num_envs)]), np.zeros(num_envs)
 
     def reset() -> TimeStep:
-        obs, _ = vector.reset(seed=next(seeds, None))
+        obs = spaces.plain(vector.reset(seed=next(seeds, None))[0])
         return TimeStep(obs, obs, nothing, nothing, nothing, dict.fromkeys(info, nothing))  # type: ignore[arg-type]
 
     def step(action: Tree) -> TimeStep:
         obs, reward, terminated, truncated, found = vector.step(action)
         last, ended = found.get("final_info", {}), terminated | truncated
         entries = {name: np.where(ended, last.get(name, 0), found.get(name, 0)) for name in info}
-        return TimeStep(obs, spaces.final_obs(obs, found), reward, terminated, truncated, entries)
+        return TimeStep(
+            spaces.plain(obs), spaces.final_obs(obs, found), reward, terminated, truncated, entries
+        )
 
     return hosted.hosted_env(
         "a Gymnasium environment",

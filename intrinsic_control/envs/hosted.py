@@ -9,7 +9,7 @@ import numpy as np
 from jax.experimental import io_callback
 
 from intrinsic_control.checks import UsageError
-from intrinsic_control.envs import batching
+from intrinsic_control.envs import batching, spaces
 from intrinsic_control.types import Array, Discrete, Env, TimeStep, Tree
 
 
@@ -101,9 +101,7 @@ def call(
 def check_action(spec: Tree, action: Tree) -> None:
     """Refuses a discrete action that a simulator would use as an index out of bounds."""
     if isinstance(spec, Discrete) and not isinstance(action, dict):
-        action, size = np.asarray(action), spec.num_values
-        if not np.all((action >= 0) & (action < size) & (action % 1 == 0)):
-            raise UsageError(f"actions must be integers in [0, {size}), but are {action}")
+        spaces.check_discrete("actions", spec, action)
 
 
 def simulator_seeds(seed: int, num_envs: int) -> list[int]:

@@ -1,5 +1,6 @@
 """Gymnasium's spaces and arrays, in our terms."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -46,8 +47,7 @@ def conform(spec: Tree, batch: Tree, leading: tuple[int, ...], name: str) -> Tre
         array, label = np.asarray(given), f"{name}{jax.tree_util.keystr(path)}"
         checks.shape((*leading, *getattr(like, "shape", ())), **{label: array})
         if isinstance(like, Discrete):
-            if not np.all((array >= 0) & (array < like.num_values) & (array % 1 == 0)):
-                raise checks.UsageError(f"{label} must hold integers in [0, {like.num_values})")
+            check_discrete(label, like, array)
             return array.astype(np.int32)
         if array.dtype == np.uint8:
             return array
@@ -57,7 +57,7 @@ def conform(spec: Tree, batch: Tree, leading: tuple[int, ...], name: str) -> Tre
         return array
 
     try:
-        return jax.tree.map_with_path(check, spec, dict(batch) if isinstance(spec, dict) else batch)
+        return jax.tree.map_with_path(check, spec, plain(batch))
     except (TypeError, ValueError) as error:
         if isinstance(error, checks.UsageError):
             raise
@@ -67,10 +67,23 @@ def conform(spec: Tree, batch: Tree, leading: tuple[int, ...], name: str) -> Tre
 def final_obs(obs: Tree, info: dict[str, Any]) -> Tree:
     """What a vector environment's actions produced, under same-step autoreset."""
     ended = np.flatnonzero(info.get("_final_obs", False))
-    produced = jax.tree.map(np.array, obs) if len(ended) else obs
+    produced = jax.tree.map(np.array, plain(obs)) if len(ended) else plain(obs)
     for row in ended:
-        jax.tree.map(partial(_write, int(row)), produced, info["final_obs"][row])
+        jax.tree.map(partial(_write, int(row)), produced, plain(info["final_obs"][row]))
     return produced
+
+
+def plain(value: Tree) -> Tree:
+    """`value` with every mapping as a dict. To JAX an OrderedDict is another kind of tree."""
+    if isinstance(value, Mapping):
+        return {name: plain(part) for name, part in value.items()}
+    return tuple(map(plain, value)) if type(value) is tuple else value
+
+
+def check_discrete(name: str, spec: Discrete, values: Any) -> None:
+    values = np.asarray(values)
+    if not np.all((values >= 0) & (values < spec.num_values) & (values % 1 == 0)):
+        raise checks.UsageError(f"{name} must be integers in [0, {spec.num_values}), not {values}")
 
 
 def _write(row: int, batch: np.ndarray, value: Any) -> None:

@@ -70,6 +70,7 @@ def command_line(main: Callable[[Config], Any], config_type: type[Config]) -> No
             stored = RunFolder(config.out).description()["config"]
             names = {field.name for field in dataclasses.fields(config)} - MAY_DIFFER
             settings = {name: stored[name] for name in names & stored.keys()}
+            settings |= {name: tuple(x) for name, x in settings.items() if isinstance(x, list)}
             config = tyro.cli(config_type, default=dataclasses.replace(config, **settings))
         main(config)
     except (checks.UsageError, Diverged) as error:

@@ -178,7 +178,9 @@ class _Session:
     def _restart_episodes(self) -> None:
         key = jax.random.fold_in(self.init_key, self.iteration)
         self.state = self.state._replace(
-            agent_state=self.agent.restart(self.state.agent_state),
+            agent_state=self.agent.restart(
+                self.state.agent_state, self.state.params, self.state.actor.timestep
+            ),
             actor=rollout.start(key, self.env, self.agent.policy, self.state.params),
             episodes=self.state.episodes._replace(running=episodes.init(self.env.num_envs).running),
         )

@@ -50,14 +50,13 @@ class NumpyBonus:
         self._num_envs, self._per_env = num_envs, inner.per_env
 
         def init() -> Tree:
-            obs = self._channels_last(batching.zeros(self._obs_spec, num_envs))
-            action, never = batching.zeros(self._action_spec, num_envs), jnp.zeros(num_envs, bool)
-            example = Transition(obs, action, never.astype(jnp.float32), obs, never, never)
+            obs = self._prepared(batching.zeros(self._obs_spec, num_envs))
+            example = Transition.blank(obs, batching.zeros(self._action_spec, num_envs))
             key, init_key = jax.random.split(jax.random.key(seed))
             return jax.random.key_data(key), inner.init(init_key, example)
 
         def seen(steps: Transition) -> Transition:
-            obs, next_obs = map(self._channels_last, (steps.obs, steps.next_obs))
+            obs, next_obs = map(self._prepared, (steps.obs, steps.next_obs))
             return steps._replace(obs=obs, next_obs=next_obs)
 
         def update(state: Tree, steps: Transition, mask: ArrayLike) -> Tree:
@@ -123,9 +122,11 @@ class NumpyBonus:
         leaves = jax.tree.leaves_with_path(self._state)
         return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in leaves}
 
-    def _channels_last(self, obs: Tree) -> Tree:
+    def _prepared(self, obs: Tree) -> Tree:
         def move(spec: Box | Discrete, leaf: Any) -> Any:
-            grid = self._channels_first and len(getattr(spec, "shape", ())) == 3
+            if isinstance(spec, Discrete):
+                return jax.nn.one_hot(leaf, spec.num_values)
+            grid = self._channels_first and len(spec.shape) == 3
             return jnp.moveaxis(leaf, -3, -1) if grid else leaf
 
         return jax.tree.map(move, self._obs_spec, obs)
@@ -154,11 +155,15 @@ class NumpyBonus:
 
 
 def _channels_first(channels: str | None, obs_spec: Tree) -> bool:
-    if channels is not None:
-        return checks.choice("channels", channels, ["first", "last"]) == 0
-    for spec in jax.tree.leaves(obs_spec):
-        if len(getattr(spec, "shape", ())) == 3:
+    first = channels is not None and checks.choice("channels", channels, ["first", "last"]) == 0
+    for shape in (spec.shape for spec in jax.tree.leaves(obs_spec) if isinstance(spec, Box)):
+        if len(shape) == 3 and channels is None:
             raise UsageError(
-                f'observations have shape {spec.shape}; give channels="first" or channels="last"'
+                f'observations have shape {shape}; give channels="first" or channels="last"'
             )
-    return False
+        if len(shape) == 3 and first and shape[2] < 16 <= min(shape[:2]):
+            raise UsageError(
+                f'observations have shape {shape}, but with channels="first" the expected shape '
+                f"is {(shape[2], *shape[:2])}"
+            )
+    return first

@@ -27,9 +27,11 @@ class AddBonus(VectorWrapper):
     ) -> None:
         super().__init__(env)
         checks.in_range(-np.inf, np.inf, weight=weight)
-        if "autoreset_mode" not in env.metadata:
+        # The metadata can be shared with another vector environment, which then overwrites it.
+        mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode"))
+        if mode is None:
             raise checks.UsageError('env.metadata has no "autoreset_mode"; say how env resets')
-        self.weight, self._mode = weight, AutoresetMode(env.metadata["autoreset_mode"])
+        self.weight, self._mode = weight, AutoresetMode(mode)
         own = env.single_observation_space, env.single_action_space
         self.bonus = NumpyBonus(bonus, *own, num_envs=env.num_envs, **settings)
         self._obs: Tree = None
@@ -54,13 +56,9 @@ class AddBonus(VectorWrapper):
         score = real * self.bonus.score(self._obs, actions, produced, done)
         self.bonus.update(self._obs, actions, produced, done, mask=real)
         # Copies, since an environment may write its next observation into the same arrays.
-        self._obs, self._action = jax.tree.map(np.array, obs), np.array(actions)
+        self._obs, self._action = jax.tree.map(np.array, obs), actions
         self._ended = done & (self._mode != AutoresetMode.SAME_STEP)
         everywhere = np.ones_like(done)
-        added = {
-            "bonus": score,
-            "raw_reward": reward,
-            "_bonus": everywhere,
-            "_raw_reward": everywhere,
-        }
-        return obs, reward + self.weight * score, terminated, truncated, added | info
+        raw = {"raw_reward": reward, "_raw_reward": everywhere}
+        info = raw | info | {"bonus": score, "_bonus": everywhere}
+        return obs, reward + self.weight * score, terminated, truncated, info

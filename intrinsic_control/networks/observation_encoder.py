@@ -6,6 +6,7 @@ from intrinsic_control.networks.mlp import mlp
 from intrinsic_control.types import Array, Network, Tree
 
 _SMALLEST_FRAME = 16
+_SMALLEST_GREY_FRAME = 48  # With two axes, anything smaller is more likely a table than a picture.
 
 
 def is_frame(shape: tuple[int, ...]) -> bool:
@@ -25,14 +26,19 @@ def observation_encoder(size: int, *, width: int = 256) -> Network:
     layer of `width`. The output is linear."""
     for_frames, for_vectors = conv_encoder(width=size), mlp((width,), size, output_variance=1.0)
 
+    def shaped(obs: Array) -> Array:
+        if obs.ndim == 3 and min(obs.shape[1:]) >= _SMALLEST_GREY_FRAME:
+            return obs[..., None]
+        return obs if is_frame(obs.shape[1:]) else obs.reshape(len(obs), -1)
+
     def init(key: Array, obs: Array) -> Tree:
-        if is_frame(obs.shape[1:]):
-            return for_frames.init(key, obs)
-        return for_vectors.init(key, obs.reshape(len(obs), -1))
+        obs = shaped(obs)
+        return (for_frames if obs.ndim == 4 else for_vectors).init(key, obs)
 
     def apply(params: Tree, obs: Array) -> Array:
-        if is_frame(obs.shape[1:]):
+        obs = shaped(obs)
+        if obs.ndim == 4:
             return for_frames.apply(params, obs).activations["hidden"]
-        return for_vectors.apply(params, obs.reshape(len(obs), -1))
+        return for_vectors.apply(params, obs)
 
     return Network(init, apply)

@@ -4,7 +4,7 @@ import numpy as np
 import optax
 import pytest
 
-from intrinsic_control import agents, envs, experiment, learners, networks
+from intrinsic_control import agents, bonuses, envs, experiment, learners, networks
 from intrinsic_control.types import Bonus, Box, Discrete
 
 KEY = jax.random.key(0)
@@ -50,3 +50,16 @@ def test_each_value_learns_its_own_return(head, episodic, expected):
 def test_returns_across_episodes_need_a_second_value():
     with pytest.raises(ValueError, match="num_values=2"):
         values(networks.mlp_policy(2), 0.9, episodic_bonus=False)
+
+
+def test_a_restart_clears_episodic_memory():
+    agent = agents.flat(
+        networks.mlp_policy(2), learners.a2c(optax.sgd(0)), bonus=bonuses.episodic_counts()
+    )
+    state = jax.jit(experiment.trainer(ENV, agent).init)(KEY)
+    counts = state.agent_state.bonus
+    midway = counts._replace(memory=counts.memory._replace(stored=counts.memory.stored + 5))
+    after = agent.restart(
+        state.agent_state._replace(bonus=midway), state.params, state.actor.timestep
+    )
+    assert not after.bonus.memory.stored.any() and after.bonus.moments.weight == 0

@@ -41,7 +41,10 @@ def practised(name):
     bonus, steps = MAKERS[name](Discrete(3)), rollout(name, 0)
     start = jax.jit(bonus.init)(KEY, trees.index(steps, 0))
     update, score = jax.jit(bonus.update), jax.jit(bonus.score)
-    return bonus, start, update, score, update(KEY, start, steps, np.ones((T, B), bool))
+    state = start
+    for _ in range(12):  # Until normalized bonuses have a scale.
+        state, metrics = update(KEY, state, steps, mask=np.ones((T, B), bool))
+    return bonus, start, update, score, (state, metrics)
 
 
 @pytest.fixture(params=MAKERS)
@@ -56,6 +59,7 @@ def test_the_contract(name):
     assert all(value.shape == () and np.isfinite(value) for value in metrics.values())
     scores = np.asarray(score(state, steps))
     assert scores.shape == (T, B) and scores.dtype == np.float32 and np.isfinite(scores).all()
+    assert scores.all() or name == "surprise"  # Which warms up for longer.
 
     # A score depends neither on later steps nor on other environments.
     elsewhere = (np.arange(T) > 3)[:, None] | (np.arange(B) == 2)[None]
@@ -63,9 +67,13 @@ def test_the_contract(name):
     np.testing.assert_allclose(score(state, changed)[~elsewhere], scores[~elsewhere], rtol=1e-4)
 
     # What is masked leaves no trace.
-    after = [update(KEY, state, some, ~elsewhere)[0] for some in (steps, changed)]
+    unknown = jax.tree.map(lambda leaf: leaf * np.nan, changed.next_obs)
+    spoiled = changed._replace(
+        next_obs=jax.device_get(trees.select(elsewhere, unknown, steps.next_obs))
+    )
+    after = [update(KEY, state, some, mask=~elsewhere)[0] for some in (steps, spoiled)]
     assert_trees_all_close(*after, rtol=1e-4, atol=1e-4)
-    unmasked = update(KEY, state, steps, everywhere)[0]
+    unmasked = update(KEY, state, steps, mask=everywhere)[0]
     assert not jax.tree.all(jax.tree.map(np.allclose, after[0], unmasked))
 
     with pytest.raises(ValueError, match="shape"):

@@ -126,7 +126,9 @@ def test_ride():
 
 
 def test_ngu():
-    state, scores = after_first(bonuses.ngu(ACTIONS, neighbours=3, capacity=6, most=1.1, **FROZEN))
+    state, scores = after_first(
+        bonuses.ngu(ACTIONS, neighbours=3, capacity=6, most=1.1, warmup=0, **FROZEN)
+    )
 
     def nearest(earlier, now):
         gaps = (scaled(earlier[-6:]) - scaled(now)) @ state["episodic"].params["encoder"]
@@ -196,13 +198,22 @@ def paid(rewards):
 
 
 def test_the_return_filter_runs_along_time():
-    bonus, steps = bonuses.normalized(ECHO, discount=0.5), paid([[1, 0]] * 3)
+    bonus, steps = bonuses.normalized(ECHO, discount=0.5, warmup=0), paid([[1, 0]] * 3)
     state = bonus.init(KEY, steps)
     assert not bonus.score(state, steps).any()
     state = bonus.update(KEY, state, steps)[0]
     assert state.returns.tolist() == [1.75, 0]
     scale = np.std([1, 1.5, 1.75, 0, 0, 0])
     np.testing.assert_allclose(bonus.score(state, steps), steps.reward / scale, rtol=1e-5)
+
+
+def test_the_first_scores_do_not_set_the_scale():
+    bonus = bonuses.normalized(ECHO, warmup=4)
+    state = bonus.init(KEY, paid([0, 0]))
+    for rewards in ([0, 1e-6], [0, 1e-6], [1, 3], [1, 3]):
+        assert not bonus.score(state, paid([1, 3])).any()
+        state = bonus.update(KEY, state, paid(rewards))[0]
+    assert bonus.score(state, paid([1, 3])).tolist() == [1, 3]
 
 
 def test_sums_products_and_schedules_log_each_term():

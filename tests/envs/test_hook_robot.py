@@ -106,7 +106,8 @@ def test_gripper_goals_count_from_the_fifth_step():
     assert not success[:4].any() and success[4].any() and success[-1].all()
 
 
-def test_the_batched_step_is_mujocos_own():
+def test_the_batched_step_is_mujocos_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo logs the NaN to a file.
     model, world = hook_world.model(), hook_world.reset(KEY)
     targets = np.float32([[1.36, 0.75, 0.5, 0.05, 0.05], [1.3, 0.7, 0.55, 0, 0]])
     step = mujoco_physics.simulator(model, substeps=hook_world.SUBSTEPS)

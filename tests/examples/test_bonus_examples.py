@@ -5,11 +5,13 @@ import pytest
 from intrinsic_control import experiment
 
 
-def test_a_bonus_takes_ppo_to_the_bottom_of_the_deep_sea(run):
-    flags = "--env DeepSea-bsuite --env-options size 14 --bonus Hashed-Counts --steps 100000"
+def test_a_bonus_takes_ppo_to_the_bottom_of_the_deep_sea(run, capsys):
+    flags = "--env DeepSea-bsuite --env-options size=14 --bonus Hashed-Counts --steps 100000"
     folder = run(f"curious_ppo {flags}")
     assert folder.summary()["episode_return"] > 0.5  # One random episode in 16,384 pays.
     assert "bonus/hashed-counts/score" in folder.metrics()[0]
+    run(f"curious_ppo {flags} --evaluate")
+    assert '"evaluation_episodes": 160' in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -18,7 +20,7 @@ def test_a_bonus_takes_ppo_to_the_bottom_of_the_deep_sea(run):
 def test_other_tasks_trace(example, env, bonus):
     names = example("curious_ppo")
     config = names["Config"](env=env, bonus=bonus, num_envs=4)
-    env = names["make_env"](config)
+    env = names["make_env"](config, 0)
     trainer = experiment.trainer(env, names["make_agent"](config, env))
     metrics = jax.eval_shape(trainer.init, jax.random.key(0)).metric_sums
     assert (f"bonus/{bonus}/score" in metrics) == (bonus != "none")

@@ -1,4 +1,5 @@
 import functools
+from collections import OrderedDict
 
 import gymnasium
 import jax
@@ -63,7 +64,8 @@ def counters(mode):
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_no_reset_is_scored_or_learned_from(mode, tmp_path):
-    env = AddBonus(counters(mode), tally(), weight=0.5)
+    inner, _ = counters(mode), counters(AutoresetMode.SAME_STEP)  # They share their metadata.
+    env = AddBonus(inner, tally(), weight=0.5)
     rewards, infos = zip(*play(env, mode, 6), strict=True)
     scores = np.array([info["bonus"] for info in infos])
     idle = [0] * (mode == AutoresetMode.NEXT_STEP)
@@ -114,6 +116,8 @@ def test_types_and_channel_orders_agree():
         first.score(obs, action, next_obs, done)
     with pytest.raises(ValueError, match="channels="):
         make((3, 16, 16))
+    with pytest.raises(ValueError, match=r"expected shape is \(3, 16, 16\)"):
+        make((16, 16, 3), channels="first")
 
 
 def test_a_saved_bonus_goes_on_as_it_would_have_and_bad_input_changes_nothing(tmp_path):
@@ -125,7 +129,7 @@ def test_a_saved_bonus_goes_on_as_it_would_have_and_bad_input_changes_nothing(tm
     other.load(file)
     with pytest.raises(ValueError, match="next_obs holds NaN"):
         other.update(obs, action, next_obs * np.nan, done)
-    with pytest.raises(ValueError, match=r"action must hold integers in \[0, 2\)"):
+    with pytest.raises(ValueError, match=r"action must be integers in \[0, 2\)"):
         other.update(obs, action + 2, next_obs, done)
     assert one.update(*data) == other.update(*data)
     np.testing.assert_array_equal(one.score(*data), other.score(*data))
@@ -150,3 +154,24 @@ def test_ones_own_gymnasium_environment_resets_in_the_same_step():
     assert not np.isin(played.info["luck"], other.info["luck"]).any()
     with pytest.raises(ValueError, match="CartPol"):
         envs.from_gymnasium("CartPol-v1", num_envs=1, seed=0)
+
+
+def test_ordered_dicts_discrete_observations_and_tuples_of_actions_are_taken():
+    def make():
+        env = gymnasium.wrappers.TransformObservation(
+            Counter(2),
+            lambda obs: OrderedDict(cell=int(obs[0])),
+            spaces.Dict(cell=spaces.Discrete(3)),
+        )
+        return gymnasium.wrappers.TransformAction(env, lambda _: 0, spaces.Tuple([ACTIONS, VECTOR]))
+
+    last_cell = Bonus(
+        lambda *_: (), lambda _, steps: steps.next_obs["cell"][:, 2], lambda *_: ((), {})
+    )
+    env = AddBonus(SyncVectorEnv([make] * 2, autoreset_mode="SameStep"), last_cell, weight=1.0)
+    env.reset()
+    assert [env.step(env.action_space.sample())[1][0] for _ in range(3)] == [1, 2, 1]
+    env.reset()
+    ours, key = envs.from_gymnasium(make, num_envs=2, seed=0), jax.random.key(0)
+    state, action = ours.reset(key)[0], envs.zeros(ours.action_spec, 2)
+    assert [ours.step(key, state, action)[1].final_obs["cell"][0] for _ in range(3)] == [1, 2, 1]
