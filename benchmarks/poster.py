@@ -81,7 +81,7 @@ def main(
     envs: tuple[str, ...] = tuple(REPORTS),
     agents: tuple[str, ...] = tuple(commands("hook")),
     seeds: tuple[int, ...] = (0, 1, 2),
-    steps: int = 400_000,
+    steps: int = 300_000,
     jobs: int = 1,
 ) -> None:
     for asked in envs:

@@ -2,6 +2,8 @@ import jax
 import pytest
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# Most tests take far longer to compile than to run. The examples, which train, turn this off.
+jax.config.update("jax_disable_most_optimizations", True)
 
 
 def _vmapped(function):

@@ -2,6 +2,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 from intrinsic_control import experiment
@@ -20,7 +21,9 @@ def run(monkeypatch, tmp_path):
         runpy.run_path(script, run_name="__main__")
         return experiment.RunFolder(tmp_path)
 
-    return call
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield call
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture
