@@ -2,8 +2,16 @@ import jax
 import pytest
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
-# Most tests take far longer to compile than to run. The examples, which train, turn this off.
+# Most tests take far longer to compile than to run. See `optimized` for the others.
 jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.fixture
+def optimized():
+    """For tests that run long."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 def _vmapped(function):

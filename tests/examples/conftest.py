@@ -2,7 +2,6 @@ import runpy
 import sys
 from pathlib import Path
 
-import jax
 import pytest
 
 from intrinsic_control import experiment
@@ -11,7 +10,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture
-def run(monkeypatch, tmp_path):
+def run(monkeypatch, tmp_path, optimized):
     """Runs an example script with its flags, and gives the run folder."""
 
     def call(command):
@@ -21,9 +20,7 @@ def run(monkeypatch, tmp_path):
         runpy.run_path(script, run_name="__main__")
         return experiment.RunFolder(tmp_path)
 
-    jax.config.update("jax_disable_most_optimizations", False)
-    yield call
-    jax.config.update("jax_disable_most_optimizations", True)
+    return call
 
 
 @pytest.fixture

@@ -18,9 +18,9 @@ def test_ddpg_with_hindsight_learns_to_reach(run):
     assert run(f"ddpg_her {flags} {SMALL}").summary()["success"] >= 0.8
 
 
-def test_hiro_learns_the_open_maze(run):
-    command = f"hiro --env PointMaze_Open-v3 --manager-updates 4 --evaluation-episodes 8 {SMALL}"
-    assert run(f"{command} --steps 25000").summary()["success"] >= 0.7
+def test_hiro_learns_the_maze(run):
+    summary = run("hiro --steps 50000 --hidden 64 64 --capacity 50000").summary()
+    assert summary["success"] >= 0.6
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_a_truncation_is_valued_with_the_old_memory_and_then_forgotten():
     np.testing.assert_allclose(choices.value[3], uninterrupted[0], atol=1e-6)
 
 
-def test_a_goal_trains_only_its_own_head():
+def test_a_goal_trains_the_shared_head_and_its_own():
     policy = networks.lstm_policy(3, num_goals=4, width=8, skip=True, head_per_goal=True)
     timesteps = stream()
     obs = {"obs": timesteps.obs, "goal": np.full(timesteps.reward.shape, 2)}
@@ -78,8 +78,8 @@ def test_a_goal_trains_only_its_own_head():
 
     first = jax.tree.map(lambda leaf: leaf[0], timesteps)
     gradient = jax.jit(lambda: jax.grad(loss)(policy.init(KEY, first)))()
-    assert np.flatnonzero(gradient["value"]["bias"]).tolist() == [2]
-    assert np.flatnonzero(gradient["policy"]["bias"]).tolist() == [6, 7, 8]
+    assert np.flatnonzero(gradient["value"]["bias"]).tolist() == [0, 3]
+    assert np.flatnonzero(gradient["policy"]["bias"]).tolist() == [0, 1, 2, 9, 10, 11]
 
 
 def test_bad_input_is_named():
