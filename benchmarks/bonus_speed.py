@@ -4,7 +4,7 @@ Both sides get rollouts of 128 steps of 8 environments, embeddings of 128 number
 pseudo-counts and NGU, as RLeXplore has it), hidden layers of 256, and one pass in minibatches of
 256. On frames, RLeXplore's encoders are given the layers of ours. They take turns in one process.
 
-It needs `pip install torch` and `pip install --no-deps rllte-core`.
+It needs `pip install torch termcolor nvidia-ml-py` and `pip install --no-deps rllte-core`.
 """
 
 import statistics

@@ -44,6 +44,7 @@ def score_and_update(
         mock.patch.object(base, "init_normalization"),
     ):
         module = kind(envs, latent_dim=size)
+    module.mrs = 5.0  # Its NGU reads this default, but never stores it.
 
     tensors = jax.tree.map(lambda x: torch.as_tensor(np.array(x, np.float32)), steps)
     names = "observations", "actions", "rewards", "next_observations", "terminateds", "truncateds"
