@@ -2,6 +2,8 @@ import jax
 import pytest
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# Accelerators would round matrix products to three digits, and the oracles do not.
+jax.config.update("jax_default_matmul_precision", "highest")
 # Most tests take far longer to compile than to run. See `optimized` for the others.
 jax.config.update("jax_disable_most_optimizations", True)
 
