@@ -197,17 +197,19 @@ def _mesh(config: RunConfig, env: Env, runs: int) -> Mesh:
             "this task's simulators live in one process; start a job on each host, with its own "
             "--seed and --out"
         )
+    shared = config.is_sweep or config.data_parallel or several_hosts
+    one_cpu = jax.default_backend() == "cpu" and not several_hosts
+    # Callbacks from several CPU devices can deadlock, and a simulator has threads of its own.
+    if not shared or (one_cpu and len(available) > 1 and _calls_host(env)):
+        available = available[:1]
     if not config.is_sweep:
-        shared = config.data_parallel or several_hosts
-        if shared and env.num_envs % len(available):
+        if env.num_envs % len(available):
             raise UsageError(
                 f"{len(available)} devices cannot share {env.num_envs} environments equally"
             )
-        return Mesh(available if shared else available[:1], devices.BATCH_AXIS)
+        return Mesh(available, devices.BATCH_AXIS)
     if several_hosts:
         count = len(available)
-    elif jax.default_backend() == "cpu" and len(available) > 1 and _calls_host(env):
-        count = 1  # Callbacks from several CPU devices can deadlock; the simulator has threads.
     elif env.restorable:
         count = math.ceil(runs / math.ceil(runs / len(available)))
     else:

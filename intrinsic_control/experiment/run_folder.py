@@ -69,6 +69,9 @@ class RunFolder:
         file = self.path / "summary.json"
         return json.loads(file.read_bytes()) if file.exists() else {}
 
+    def has_policy(self) -> bool:
+        return (self.path / "policy.npz").exists()
+
     def policy(self, like: Tree) -> Tree:
         """The parameters at the run's end, in the structure of `like`."""
 

@@ -61,7 +61,8 @@ def run(
         tensorboard_logger(config.tensorboard) as board,
         progress.display(config.steps) as display,
     ):
-        session.train(display, [board, log] if log else [board])
+        if not session.train(display, [board, log] if log else [board]):
+            session.fill_in(board)
         summary = session.folder.summary()
         if hosts.highest(summary.get("env_steps") != session.env_steps):
             summary = session.conclude()
@@ -117,7 +118,8 @@ class _Session:
         self.ended[notes.get("ended", [])] = True
         return True
 
-    def train(self, display: progress.Display, loggers: list[Logger]) -> None:
+    def train(self, display: progress.Display, loggers: list[Logger]) -> bool:
+        """Returns whether there were steps left to train."""
         config, last = self.config, self._iterations(self.config.steps)
         with hosts.together():
             resumed = self.restore()
@@ -128,13 +130,15 @@ class _Session:
                 self.folder.update_config(steps=config.steps)
         if self.iteration >= last:
             display.say(f"The run already has {self.env_steps:,} steps.")
-            return
+            return False
         display.say(f"Compiling, to train from step {self.env_steps:,} to {config.steps:,}.")
         if config.is_sweep:
             display.say(f"Steps and speeds are those of each of {len(self.books)} runs.")
         self.state = self.program.start(self.state if resumed else None)
 
         stride, saved_at, shown = 1, time.monotonic(), False
+        # A resumed run may have begun on a machine of another speed.
+        steps_before, seconds_before = self.env_steps, self.training_seconds
         with interrupts.deferred() as signals:
             while self.iteration < last:
                 reports = self.env_steps // config.report_every
@@ -145,7 +149,9 @@ class _Session:
                 if self.iteration == due or not shown:
                     rows = self._report(display, loggers) if self.iteration == due else []
                     row = {"env_steps": self.env_steps, **logbook.typical(rows)}
-                    speed = self.env_steps / self.training_seconds
+                    speed = (self.env_steps - steps_before) / (
+                        self.training_seconds - seconds_before
+                    )
                     display.status(row, steps=config.steps, steps_per_second=speed)
                     shown = True
 
@@ -164,6 +170,17 @@ class _Session:
                     raise interrupts.STOPS[stop]
         if stop := int(hosts.highest(max([0, *signals]))):  # It came during the last save.
             raise interrupts.STOPS[stop]
+        return True
+
+    def fill_in(self, board: Logger) -> None:
+        """Gives finished runs the files that they were trained without."""
+        with hosts.together():
+            for number, params in self._living(self.state.params):
+                folder = self.books[number].folder
+                if not folder.has_policy():
+                    folder.save_policy(params)
+                for row in folder.metrics()[-1:]:
+                    board(folder, row)
 
     def conclude(self) -> Row:
         """Writes the policies and pictures, and then the summaries that vouch for them."""
@@ -190,6 +207,8 @@ class _Session:
         summaries = [book.folder.summary() for book in self.books]
         for number, run in self._evaluated(draw=config.draw):
             summaries[number] = run.summary
+        if config.draw and config.is_sweep and hosts.is_first():
+            curves.draw_sweep(self.folder)
         summary = self._of_sweep(summaries) if config.is_sweep else summaries[0]
         print(json.dumps(summary, indent=2))
         return self.result(summary)

@@ -75,6 +75,13 @@ def test_tensorboard_shows_each_row_once_also_after_a_resume(toy, tmp_path):
     assert [event.value for event in events] == pytest.approx([row["walker/loss"] for row in rows])
 
 
+def test_a_finished_run_can_be_copied_to_tensorboard(toy, tmp_path):
+    toy.train(tmp_path, steps=800)
+    toy.train(tmp_path, lambda *_: pytest.fail("no row is new"), steps=800, tensorboard=True)
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("walker/loss")
+    assert [event.step for event in events] == [400, 800]
+
+
 def test_groups_of_different_scripts_are_named_by_their_folders(tmp_path):
     folders = [store(tmp_path / name / "runs/x", [1.0], seed=0, **{name: 1}) for name in "ab"]
     assert [point.group for point in experiment.learning_curves(folders)] == [

@@ -1,12 +1,11 @@
+import itertools
 import json
 import random
 import re
-import runpy
 import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import jax
@@ -17,13 +16,7 @@ import pytest
 from intrinsic_control import envs, experiment
 from intrinsic_control.types import Box, Policy
 
-SCRIPT = str(Path(__file__).with_name("toy_run.py"))
-toy = SimpleNamespace(**runpy.run_path(SCRIPT))
 KEY = jax.random.key(0)
-
-
-def train(out, **settings):
-    return toy.main(toy.Config(out=out, **settings))
 
 
 def files(folder):
@@ -37,8 +30,8 @@ def assert_same_run(first, second):
         assert first.folder.summary()[name] == second.folder.summary()[name]
 
 
-def test_a_run_leaves_its_folder(tmp_path, capsys):
-    run = train(tmp_path / "a [b] $c", steps=1001)
+def test_a_run_leaves_its_folder(toy, tmp_path, capsys):
+    run = toy.train(tmp_path / "a [b] $c", steps=1001)
     assert [row["env_steps"] for row in run.folder.metrics()] == [400, 800, 1008]
     assert run.folder.metrics()[0]["episodes"] == 80
     assert {"env_steps", "wall_seconds", "steps_per_second", "episode_return"} < {*run.summary}
@@ -49,53 +42,70 @@ def test_a_run_leaves_its_folder(tmp_path, capsys):
     assert "ETA" in printed and "a [b] $c" in printed
 
 
-def test_the_return_is_null_before_any_episode_ends(tmp_path):
-    assert train(tmp_path, steps=8).folder.summary()["episode_return"] is None
+def test_the_return_is_null_before_any_episode_ends(toy, tmp_path):
+    assert toy.train(tmp_path, steps=8).folder.summary()["episode_return"] is None
 
 
-def test_an_extended_run_equals_an_unbroken_one(tmp_path):
-    train(tmp_path / "parts", steps=800)
-    extended = train(tmp_path / "parts")
-    assert_same_run(extended, train(tmp_path / "whole"))
+def test_an_extended_run_equals_an_unbroken_one(toy, tmp_path):
+    toy.train(tmp_path / "parts", steps=800)
+    extended = toy.train(tmp_path / "parts")
+    assert_same_run(extended, toy.train(tmp_path / "whole"))
     assert extended.folder.description()["config"]["steps"] == 2000
-    assert train(tmp_path / "other", seed=1).state.params != extended.state.params
+    assert toy.train(tmp_path / "other", seed=1).state.params != extended.state.params
 
 
-def test_rows_past_the_checkpoint_and_torn_rows_are_written_again(tmp_path):
-    train(tmp_path / "broken", steps=800)
+def test_rows_past_the_checkpoint_and_torn_rows_are_written_again(toy, tmp_path):
+    toy.train(tmp_path / "broken", steps=800)
     with (tmp_path / "broken/metrics.jsonl").open("a") as file:
         file.write('{"env_steps": 1200}\n{"env_st')
-    assert_same_run(train(tmp_path / "broken"), train(tmp_path / "whole"))
+    assert_same_run(toy.train(tmp_path / "broken"), toy.train(tmp_path / "whole"))
 
 
-def test_a_finished_run_and_its_evaluation_change_nothing(tmp_path):
-    first = train(tmp_path)
+def test_a_finished_run_and_its_evaluation_change_nothing(toy, tmp_path):
+    first = toy.train(tmp_path)
     before = files(tmp_path)
-    assert train(tmp_path, steps=800).summary["env_steps"] == 2000
-    assert train(tmp_path, evaluate=True).summary["probe"] == first.summary["probe"]
+    assert toy.train(tmp_path, steps=800).summary["env_steps"] == 2000
+    assert toy.train(tmp_path, evaluate=True).summary["probe"] == first.summary["probe"]
     assert files(tmp_path) == before
 
 
-def test_another_configuration_is_refused_by_name(tmp_path):
-    train(tmp_path, steps=8)
+def test_a_finished_run_that_has_no_policy_gains_only_that(toy, tmp_path):
+    trained = toy.train(tmp_path)
+    summary = (tmp_path / "summary.json").read_bytes()
+    (tmp_path / "policy.npz").unlink()
+    assert toy.train(tmp_path).folder.policy(trained.state.params) == trained.state.params
+    assert (tmp_path / "summary.json").read_bytes() == summary
+
+
+def test_a_resumed_run_shows_its_present_speed(toy, tmp_path, monkeypatch, capsys):
+    ticks = itertools.count()
+    for steps, seconds_per_tick in [(800, 1e-6), (808, 4.0)]:
+        clock = SimpleNamespace(monotonic=lambda unit=seconds_per_tick: unit * next(ticks))
+        monkeypatch.setattr(experiment.runner, "time", clock)
+        toy.train(tmp_path, steps=steps)
+    assert "808/808 steps  2/s" in capsys.readouterr().out
+
+
+def test_another_configuration_is_refused_by_name(toy, tmp_path):
+    toy.train(tmp_path, steps=8)
     before = files(tmp_path)
     with pytest.raises(ValueError, match=r"seed \(stored 0, given 3\), step_size \(stored 0.1"):
-        train(tmp_path, seed=3, step_size=0.2)
+        toy.train(tmp_path, seed=3, step_size=0.2)
     assert files(tmp_path) == before
 
 
-def test_other_peoples_files_and_busy_folders_are_refused(tmp_path):
+def test_other_peoples_files_and_busy_folders_are_refused(toy, tmp_path):
     (tmp_path / "summary.json").write_text("mine")
     with pytest.raises(ValueError, match=r"could overwrite summary\.json"):
-        train(tmp_path)
+        toy.train(tmp_path)
     with pytest.raises(ValueError, match="cannot be written"):
-        train(tmp_path / "summary.json" / "run")
+        toy.train(tmp_path / "summary.json" / "run")
     with pytest.raises(ValueError, match=r"no readable run\.json"):
-        train(tmp_path, evaluate=True)
+        toy.train(tmp_path, evaluate=True)
     assert (tmp_path / "summary.json").read_text() == "mine"
     busy = experiment.RunFolder(tmp_path / "busy")
     with busy.claim({}, may_differ=set()), pytest.raises(ValueError, match="another process"):
-        train(tmp_path / "busy")
+        toy.train(tmp_path / "busy")
 
 
 @pytest.mark.parametrize(
@@ -105,53 +115,48 @@ def test_other_peoples_files_and_busy_folders_are_refused(tmp_path):
         ({"spoil_at": 249, "spoil_loss": False}, "params"),
     ],
 )
-def test_nan_names_its_source_and_keeps_the_last_good_checkpoint(tmp_path, settings, message):
-    good = train(tmp_path, steps=800, **settings)
+def test_nan_names_its_source_and_keeps_the_last_good_checkpoint(toy, tmp_path, settings, message):
+    good = toy.train(tmp_path, steps=800, **settings)
     with pytest.raises(experiment.Diverged, match=f"{message}.*step 800 is kept"):
-        train(tmp_path, **settings)
-    assert train(tmp_path, evaluate=True, **settings).state.params == good.state.params
+        toy.train(tmp_path, **settings)
+    assert toy.train(tmp_path, evaluate=True, **settings).state.params == good.state.params
 
 
 LONG = {"steps": 1_000_000, "report_every": 20_000, "checkpoint_seconds": 0.0}
-
-
-def launch(out, *flags):
-    settings = [f"--{name.replace('_', '-')}={value}" for name, value in LONG.items()]
-    command = [sys.executable, SCRIPT, f"--out={out}", *settings, *flags]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in LONG.items()]
 
 
 def wait_for_training(process):
     assert any("ETA" in line for line in process.stdout)
 
 
-def test_kills_and_ctrl_c_lose_nothing(tmp_path):
+def test_kills_and_ctrl_c_lose_nothing(toy, tmp_path):
     out, delays = tmp_path / "killed", random.Random(0)
-    with launch(out) as process:  # `benchmarks.kills` has many more.
+    with toy.launch(out, *FLAGS) as process:  # `benchmarks.kills` has many more.
         wait_for_training(process)
         time.sleep(delays.uniform(0.5, 1.5))
         process.kill()
-    with launch(out) as process:
+    with toy.launch(out, *FLAGS) as process:
         wait_for_training(process)
         process.terminate()
         assert "Saved at step" in process.stdout.read() and process.wait() == 143
-    with launch(out) as process:
+    with toy.launch(out, *FLAGS) as process:
         wait_for_training(process)
         process.send_signal(signal.SIGINT)
         printed = process.stdout.read()
     assert process.returncode == 130 and "Saved at step" in printed and "Traceback" not in printed
     unhurried = LONG | {"checkpoint_seconds": 60.0}
-    assert_same_run(train(out, **unhurried), train(tmp_path / "whole", **unhurried))
+    assert_same_run(toy.train(out, **unhurried), toy.train(tmp_path / "whole", **unhurried))
 
 
 def test_the_command_line_evaluates_with_stored_settings_and_reports_errors(
-    tmp_path, monkeypatch, capsys
+    toy, tmp_path, monkeypatch, capsys
 ):
     def call(*flags):
         monkeypatch.setattr(sys, "argv", ["toy", "--out", str(tmp_path), *flags])
         experiment.command_line(toy.main, toy.Config)
 
-    trained = train(tmp_path, seed=7, step_size=0.3)
+    trained = toy.train(tmp_path, seed=7, step_size=0.3)
     capsys.readouterr()
     call("--evaluate")
     assert json.loads(capsys.readouterr().out)["probe"] == trained.summary["probe"]
@@ -162,7 +167,7 @@ def test_the_command_line_evaluates_with_stored_settings_and_reports_errors(
     assert "steps must be an integer of at least 1" in capsys.readouterr().err
 
 
-def test_training_traces_once_and_its_size_ignores_the_runs_length():
+def test_training_traces_once_and_its_size_ignores_the_runs_length(toy):
     trainer, traces = experiment.trainer(toy.make_env(), toy.make_agent()), []
 
     @jax.jit
@@ -193,12 +198,16 @@ def test_evaluation_counts_one_whole_episode_per_environment():
     assert results.episode_return.tolist() == [4, 14] and results.info["t"].tolist() == [1, 6]
 
 
-def test_a_full_disk_is_named_and_leaves_the_last_checkpoint_whole(tmp_path):
-    train(tmp_path / "full", steps=800)
+def test_a_full_disk_is_named_and_leaves_the_last_checkpoint_whole(toy, tmp_path):
+    toy.train(tmp_path / "full", steps=800)
     # No file may grow past this, as on a full disk. The run's own small files still fit.
     limit = "import resource, runpy, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500))"
-    command = [sys.executable, "-c", f"{limit}; runpy.run_path({SCRIPT!r}, run_name='__main__')"]
+    command = [
+        sys.executable,
+        "-c",
+        f"{limit}; runpy.run_path({toy.__file__!r}, run_name='__main__')",
+    ]
     result = subprocess.run([*command, f"--out={tmp_path}/full"], capture_output=True, text=True)
     # Orbax's threads may add lines of their own, before or after.
     assert result.returncode == 1 and re.search("error: .* cannot be written", result.stderr)
-    assert_same_run(train(tmp_path / "full"), train(tmp_path / "whole"))
+    assert_same_run(toy.train(tmp_path / "full"), toy.train(tmp_path / "whole"))

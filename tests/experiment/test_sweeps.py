@@ -42,7 +42,14 @@ def test_each_run_of_a_sweep_equals_that_run_alone(toy, swept, tmp_path):
     assert_close(runs[4].policy(alone.state.params), alone.folder.policy(alone.state.params))
     assert_close(swept.summary["runs"][runs[4].path.name]["probe"], alone.summary["probe"])
     assert len({run.summary()["probe"] for run in runs}) == 6
-    assert (swept.folder.path / "curves.png").exists()
+
+
+def test_a_sweep_draws_its_curves_and_can_draw_them_again(toy, swept):
+    table = swept.folder.path / "curves.csv"
+    first = table.read_bytes()
+    table.unlink()
+    toy.train(swept.folder.path, draw=True, **GRID)
+    assert table.read_bytes() == first and table.with_suffix(".png").exists()
 
 
 def test_a_run_of_a_sweep_is_evaluated_alone_but_not_trained(toy, swept, monkeypatch, capsys):
@@ -225,7 +232,8 @@ def test_scores_that_are_nan_or_only_final_do_not_stop_a_sweep(toy, tmp_path):
 
 
 @pytest.mark.skipif(jax.device_count() == 1, reason="needs several devices")
-def test_only_a_sweep_that_never_calls_the_host_uses_several_cpu_devices():
-    config = experiment.RunConfig(num_seeds=2)
-    made = envs.hook_robot(num_envs=1), envs.four_rooms(num_envs=1)
-    assert [experiment.program._mesh(config, env, 2).size for env in made] == [1, 2]
+@pytest.mark.parametrize("settings", [{"num_seeds": 4}, {"data_parallel": True}])
+def test_only_tasks_that_never_call_the_host_use_several_cpu_devices(settings):
+    config = experiment.RunConfig(**settings)
+    made = envs.hook_robot(num_envs=4), envs.four_rooms(num_envs=4)
+    assert [experiment.program._mesh(config, env, 4).size for env in made] == [1, 4]
