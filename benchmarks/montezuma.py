@@ -10,7 +10,9 @@ RESULTS = Path(__file__).with_name("results") / "montezuma"
 RUNS = {
     "seed-0": "pixel control, seed 0",
     "seed-106": "pixel control, seed 106",
+    "seed-0-beta-1": "no intrinsic reward (β = 1), seed 0",
     "seed-106-beta-1": "no intrinsic reward (β = 1), seed 106",
+    "seed-107-feature": "feature control, seed 107",
 }
 # Millions of steps to 400 points, read from the paper's plots.
 PAPER = {"pixel control": 20, "feature control,\ntarget encoder": 37.5, "feature control": 55}
