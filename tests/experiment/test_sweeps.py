@@ -45,11 +45,13 @@ def test_each_run_of_a_sweep_equals_that_run_alone(toy, swept, tmp_path):
 
 
 def test_a_sweep_draws_its_curves_and_can_draw_them_again(toy, swept):
-    table = swept.folder.path / "curves.csv"
+    table, figure = swept.folder.path / "curves.csv", swept.folder.path / "curves.png"
+    assert figure.exists()
     first = table.read_bytes()
     table.unlink()
+    figure.unlink()
     toy.train(swept.folder.path, draw=True, **GRID)
-    assert table.read_bytes() == first and table.with_suffix(".png").exists()
+    assert table.read_bytes() == first and figure.exists()
 
 
 def test_a_run_of_a_sweep_is_evaluated_alone_but_not_trained(toy, swept, monkeypatch, capsys):
