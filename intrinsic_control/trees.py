@@ -56,3 +56,9 @@ def flatten(batch: Tree) -> Array:
 def merge(tree: Tree) -> Tree:
     """[T, B, ...] as [T·B, ...], which a data-parallel run shares among its devices."""
     return devices.spread(jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), tree))
+
+
+def named(tree: Tree, *, separator: str = "/") -> dict[str, Array]:
+    """The leaves by their paths, as they are stored."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator=separator): x for path, x in leaves}

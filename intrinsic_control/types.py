@@ -3,12 +3,20 @@
 Functions take the random key first, and return their new state first.
 """
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
+
+from intrinsic_control.specs import Box as Box
+from intrinsic_control.specs import Discrete as Discrete
+from intrinsic_control.specs import MultiBinary as MultiBinary
+from intrinsic_control.specs import MultiDiscrete as MultiDiscrete
+from intrinsic_control.specs import Specs as Specs
+from intrinsic_control.specs import Sphere as Sphere
 
 Array: TypeAlias = jax.Array
 """A JAX array."""
@@ -20,34 +28,6 @@ Tree: TypeAlias = Any
 """Arrays in any nesting of dicts and tuples."""
 Metrics: TypeAlias = dict[str, Array]
 """Scalar diagnostics. An agent prefixes each name with its learner's, as in `sac/critic_loss`."""
-
-
-@dataclass(frozen=True)
-class Discrete:
-    """One integer in [0, num_values)."""
-
-    num_values: int
-
-
-@dataclass(frozen=True)
-class Box:
-    """An array between two bounds, each a number or an array of that shape."""
-
-    shape: tuple[int, ...]
-    low: ArrayLike = -np.inf
-    high: ArrayLike = np.inf
-    dtype: Any = np.float32
-
-
-@dataclass(frozen=True)
-class Sphere:
-    """A vector of length 1."""
-
-    size: int
-
-    @property
-    def shape(self) -> tuple[int]:
-        return (self.size,)
 
 
 class TimeStep(NamedTuple):
@@ -62,11 +42,17 @@ class TimeStep(NamedTuple):
     """The episode ended for good: do not bootstrap."""
     truncated: Array
     """The episode was cut short: bootstrap from `final_obs`, and cut the trace."""
-    info: dict[str, Array]
+    info: dict[str, Any]
+    """Arrays, and where the arrays alone cannot say what a space is, its `Specs` as "specs"."""
 
     @property
     def done(self) -> Array:
         return self.terminated | self.truncated
+
+    def described(self, specs: Specs | None) -> "TimeStep":
+        """The same timestep with other `info["specs"]`, or with none."""
+        info = {name: entry for name, entry in self.info.items() if not isinstance(entry, Specs)}
+        return self._replace(info=info if specs is None else {**info, "specs": specs})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +79,30 @@ class Env:
     Starts a step of half 0 or 1 of the batch, unless `action` is None. Then waits for the other
     half, and returns its newest timestep.
     """
+
+    def __post_init__(self) -> None:
+        specs = Specs.of(self.observation_spec, self.action_spec)
+        for name in ("reset", "step", "exchange"):
+            function = getattr(self, name)
+            if isinstance(function, _Describing):
+                function = function.function
+            if function and specs.has_categories:
+                function = _Describing(function, specs)
+            object.__setattr__(self, name, function)
+
+
+@dataclass(frozen=True, eq=False)
+class _Describing:
+    """A function of an `Env`, whose timesteps tell a policy that their numbers are categories."""
+
+    function: Callable[..., Any]
+    specs: Specs
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        result = self.function(*arguments, **named)
+        if isinstance(result, TimeStep):
+            return result.described(self.specs)
+        return result[0], result[1].described(self.specs)
 
 
 class Transition(NamedTuple):
@@ -157,6 +167,9 @@ class Policy:
     """(key, params, timestep) -> carry"""
     act: Callable[[Array, Tree, Tree, TimeStep], tuple[Tree, Tree, Tree]]
     """(key, params, carry, timestep) -> (carry, action, extras)"""
+    action_spec: Callable[[Tree, Tree], Tree] = field(default=lambda *_: None, kw_only=True)
+    """(params, obs) -> the spec of its actions, or None if that is unknown. It tells a worker
+    what a manager's goals are."""
 
 
 @dataclass(frozen=True)
@@ -167,8 +180,8 @@ class Bonus:
     and scores have that shape. Score them first, then update on them.
     """
 
-    init: Callable[[Array, Transition], Tree]
-    """(key, transitions) -> state"""
+    init: Callable[..., Tree]
+    """(key, transitions[, observation_spec]) -> state"""
     score: Callable[[Tree, Transition], Array]
     """(state, transitions) -> rewards. It changes nothing, so evaluation may call it."""
     update: Callable[..., tuple[Tree, Metrics]]
@@ -177,6 +190,12 @@ class Bonus:
     per_env: bool = field(default=False, kw_only=True)
     """Whether it remembers each environment. Its steps must then come in order, from the same
     environments; a batch is one step of each."""
+
+    def init_for(self, key: Array, transitions: Transition, observation_spec: Tree) -> Tree:
+        """`init`, which is given `observation_spec` if it has an argument of that name."""
+        if "observation_spec" in inspect.signature(self.init).parameters:
+            return self.init(key, transitions, observation_spec=observation_spec)
+        return self.init(key, transitions)
 
 
 class Learner(NamedTuple):

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from intrinsic_control import checks, trees
-from intrinsic_control.types import Array, Box, Discrete, Env, TimeStep, Tree
+from intrinsic_control.specs import Spec
+from intrinsic_control.types import Array, Env, TimeStep, Tree
 
 
 class Outcome(NamedTuple):
@@ -98,10 +99,8 @@ def from_functions(
 def zeros(spec: Tree, num_envs: int) -> Tree:
     """A batch of zeros with the shapes and types of `spec`."""
 
-    def blank(leaf: Box | Discrete) -> Array:
-        if isinstance(leaf, Discrete):
-            return jnp.zeros(num_envs, jnp.int32)
-        return jnp.zeros((num_envs, *leaf.shape), leaf.dtype)
+    def blank(leaf: Spec) -> Array:
+        return jnp.zeros((num_envs, *leaf.shape), jax.dtypes.canonicalize_dtype(leaf.dtype))
 
     return jax.tree.map(blank, spec)
 
