@@ -92,7 +92,8 @@ def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:
     planner = task_graphs.learned_planner(len(space), **recipe["planner"])
     at_random = subgoals.random(env.sample_goal)
     generator = subgoals.relational(space, fallback=at_random, tasks_only=bool(env.derived))
-    surprise = bonuses.surprise(networks.mlp((64, 64), size), optax.adam(1e-3), groups=space.masks)
+    model = networks.mlp((64, 64), size), optax.adam(1e-3)
+    surprise = bonuses.surprise(*model, groups=space.masks, resolution=0.01)
 
     if config.oracle:
         graph = task_graphs.TaskGraph(TRUE_ORDER[config.env], names=space.names)

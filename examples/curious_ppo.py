@@ -4,7 +4,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import jax
 import jax.numpy as jnp
 import optax
 
@@ -71,16 +70,12 @@ def make_agent(config: Config, env: Env) -> Agent:
         epochs=config.epochs,
         minibatches=config.minibatches,
     )
-    shapes = [getattr(spec, "shape", ()) for spec in jax.tree.leaves(env.observation_spec)]
-    frames = any(map(networks.is_frame, shapes))
-    if frames and len(shapes) > 1:
-        raise checks.UsageError(
-            "this policy takes one frame or vectors, not both; diayn adds a vector"
-        )
+    frames = networks.has_frames(env.observation_spec)
+    encoder = networks.policy_encoder(env.observation_spec, background=True)
     return agents.flat(
         networks.mlp_policy(env.action_spec, config.hidden, num_values=2 if bonus else 1),
         ppo,
-        encoder=networks.conv_encoder(layer_norm=True) if frames else encoding.IDENTITY,
+        encoder=encoder if frames else encoding.IDENTITY,
         standardize=not frames,
         unroll_length=config.unroll_length,
         bonus=bonus,

@@ -5,12 +5,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import agents, checks, experiment, learners, networks, options, trees
-from intrinsic_control.types import Agent, Array, Discrete, Env, Tree
+from intrinsic_control import agents, checks, experiment, learners, networks, options
+from intrinsic_control.types import Agent, Discrete, Env, Tree
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,14 +41,10 @@ def make_agent(config: Config, env: Env) -> Agent:
     checks.positive(learning_rate=config.learning_rate)
     states = env.observation_spec.num_values
 
-    def one_hot(obs: Tree) -> Array:
-        return trees.flatten(jax.tree.map(lambda number: jax.nn.one_hot(number, states), obs))
-
     def q_learner(choices: int) -> learners.OffPolicy:
         return learners.dqn(
             networks.mlp((64,), choices),
             optax.adam(config.learning_rate),
-            features=one_hot,
             discount=config.discount,
             target_step=0.05,
             epsilon=config.epsilon,
@@ -68,7 +63,7 @@ def make_agent(config: Config, env: Env) -> Agent:
         terminate=options.after(config.horizon),
     )
     return agents.off_policy_two_level(
-        env, policy, worker=controller, manager=meta_controller, longest=config.horizon, **replay
+        env, policy, worker=controller, manager=meta_controller, **replay
     )
 
 

@@ -105,7 +105,7 @@ def make_agent(config: Config, env: Env) -> Agent:
     )
     train = partial(agents.off_policy_two_level, env, policy, worker=worker, manager=manager)
     train = partial(train, correct=correct) if config.correction else train
-    return train(longest=config.horizon, manager_updates=config.manager_updates, **config.replay)
+    return train(manager_updates=config.manager_updates, **config.replay)
 
 
 if __name__ == "__main__":

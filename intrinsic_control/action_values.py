@@ -2,23 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, trees
-from intrinsic_control.types import Array, ArrayLike, Network, Policy, Scalar, TimeStep, Tree
+from intrinsic_control import checks, masks, observations, trees
+from intrinsic_control.types import (
+    Array,
+    ArrayLike,
+    Discrete,
+    Network,
+    Policy,
+    Scalar,
+    TimeStep,
+    Tree,
+)
 
-_EXCLUDED = -1e30  # Finite, so that a probability of 0 times its logarithm is 0.
-
-
-class Restricted(NamedTuple):
-    """An observation under which this library's policies choose only what is available."""
-
-    obs: Tree
-    available: Array
-    """[..., choices]. Where it marks nothing, everything is available."""
+EXCLUDED = -1e30  # Finite, so that a probability of 0 times its logarithm is 0.
 
 
 @dataclass(frozen=True)
@@ -29,26 +29,21 @@ class ValuePolicy(Policy):
     """(params, obs) -> [N, choices], very low for those that are not available"""
 
 
-def available(obs: Tree) -> Array | None:
-    """The mask in `obs`, if it has one."""
-    return obs.available if isinstance(obs, Restricted) else None
-
-
 def restrict(scores: Array, mask: ArrayLike | None) -> Array:
     """Logits or values [..., choices], too low to be chosen where `mask` is false."""
     if mask is None:
         return scores
     mask = jnp.asarray(mask, bool)
     checks.same_shape(scores=scores, available=mask)
-    return jnp.where(mask | ~mask.any(-1, keepdims=True), scores, _EXCLUDED)
+    return jnp.where(mask | ~mask.any(-1, keepdims=True), scores, EXCLUDED)
 
 
 def epsilon_greedy(key: Array, values: Array, *, epsilon: Scalar) -> Array:
     """For each row of `values` [N, choices], the best, or with probability `epsilon` any that
     `restrict` has left. Ties are broken at random."""
-    draws = jax.random.uniform(key, (len(values), values.shape[1] + 1))
+    draws = jax.random.uniform(key, (len(values), values.shape[1] + 1), jnp.float32)
     best = values == values.max(1, keepdims=True)
-    eligible = jnp.where(draws[:, :1] < epsilon, values > _EXCLUDED, best)
+    eligible = jnp.where(draws[:, :1] < epsilon, values > EXCLUDED, best)
     return jnp.argmax(jnp.where(eligible, draws[:, 1:], -1.0), axis=1).astype(jnp.int32)
 
 
@@ -62,12 +57,19 @@ def value_policy(
     checks.in_range(0, 1, epsilon=epsilon)
     checks.network(network=network)
 
+    def init(key: Array, timestep: TimeStep) -> Tree:
+        held = observations.attach({}, reader=observations.reader_for(timestep, features))
+        weights = network.init(key, features(observations.prepare(held, timestep.obs)))
+        return observations.attach(weights, **held)
+
     def values(params: Tree, obs: Tree) -> Array:
-        return restrict(network.apply(params, features(obs)), available(obs))
+        inputs = features(observations.prepare(params, obs))
+        return restrict(network.apply(observations.detach(params), inputs), masks.available(obs))
 
     def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> tuple[Tree, Array, Tree]:
         return carry, epsilon_greedy(key, values(params, timestep.obs), epsilon=epsilon), ()
 
-    return ValuePolicy(
-        lambda key, timestep: network.init(key, features(timestep.obs)), lambda *_: (), act, values
-    )
+    def action_spec(params: Tree, timestep: TimeStep) -> Discrete:
+        return Discrete(jax.eval_shape(values, params, timestep.obs).shape[1])
+
+    return ValuePolicy(init, lambda *_: (), act, values, action_spec=action_spec)

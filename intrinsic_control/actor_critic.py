@@ -7,9 +7,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import encoding, trees
+from intrinsic_control import trees
 from intrinsic_control.distributions import Distribution
-from intrinsic_control.types import Array, Network, Policy, Tree
+from intrinsic_control.types import Array, Policy, Tree
 
 
 class Choice(NamedTuple):
@@ -66,9 +66,14 @@ class Experience(NamedTuple):
 
 
 def experience(
-    encoder: Network, head: ActorCritic, obs: Tree, choices: Choice, activations: Tree = None
+    see: Callable[[Tree, Tree, Tree], Tree],
+    head: ActorCritic,
+    obs: Tree,
+    choices: Choice,
+    activations: Tree = None,
 ) -> Experience:
-    """T transitions from T observations and T + 1 choices of `head`, which sees embeddings.
+    """T transitions from T observations and T + 1 choices of `head`, which is shown
+    `see(the encoder's params, obs, activations)`.
 
     The parameters that go with it are the pair (the encoder's, the head's).
     """
@@ -76,8 +81,7 @@ def experience(
     def predict(
         params: Tree, obs: Tree, choices: Choice, activations: Tree
     ) -> tuple[Distribution, Array]:
-        embeddings = encoding.embed_steps(encoder, params[0], obs, activations)
-        return head.replay(params[1], embeddings, choices)
+        return head.replay(params[1], see(params[0], obs, activations), choices)
 
     return between(predict, obs, choices, activations)
 

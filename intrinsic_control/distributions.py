@@ -60,7 +60,39 @@ class Direction(NamedTuple):
         return vectors.cosine(way, self.towards)
 
     def entropy(self) -> Array:
-        return jnp.zeros(self.towards.shape[:-1])
+        return jnp.zeros(self.towards.shape[:-1], self.towards.dtype)
+
+
+class Categoricals(NamedTuple):
+    """Independent categorical draws, [..., draws]."""
+
+    logits: Array
+    """[..., draws, categories]"""
+
+    def sample(self, key: Array) -> Array:
+        return Categorical(self.logits).sample(key)
+
+    def log_prob(self, action: Array) -> Array:
+        return Categorical(self.logits).log_prob(action).sum(-1)
+
+    def entropy(self) -> Array:
+        return Categorical(self.logits).entropy().sum(-1)
+
+
+class Product(NamedTuple):
+    """Independent distributions over the parts of one action."""
+
+    parts: tuple["Distribution", ...]
+
+    def sample(self, key: Array) -> Tree:
+        keys = jax.random.split(key, len(self.parts))
+        return tuple(part.sample(own) for part, own in zip(self.parts, keys, strict=True))
+
+    def log_prob(self, samples: Tree) -> Array:
+        return Levels(self.parts).log_prob(samples).sum(-1)
+
+    def entropy(self) -> Array:
+        return Levels(self.parts).entropy().sum(-1)
 
 
 class Levels(NamedTuple):
@@ -76,4 +108,4 @@ class Levels(NamedTuple):
         return jnp.stack([part.entropy() for part in self.parts], -1)
 
 
-Distribution = Categorical | Gaussian | Direction
+Distribution = Categorical | Categoricals | Gaussian | Direction | Product

@@ -2,15 +2,18 @@
 
 An encoder is a `Network` over a batch of observations. It may return a plain array, or an
 `Encoding`. One that returns `activations` accepts them back as a third argument, also when
-several batches and their activations have been joined along the first axis.
+several batches and their activations have been joined along the first axis. A mask of what is
+available goes round an encoder, to the policy.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import trees
+from intrinsic_control import masks, observations, trees
+from intrinsic_control.moments import Moments
 from intrinsic_control.types import Array, Network, TimeStep, Tree
 
 IDENTITY = Network(init=lambda key, obs: {}, apply=lambda params, obs: obs)
@@ -25,10 +28,46 @@ class Encoding(NamedTuple):
     """What the encoder needs in order to find its gradient without another forward pass."""
 
 
+class Encoder(Network):
+    """An encoder that may keep running moments among its parameters, and is shown masks too."""
+
+    observe: Callable[[Tree, Tree], Tree] = staticmethod(lambda params, obs: params)
+    """(params, obs) -> params, with `obs` added to the moments"""
+
+    def observing(self, observe: Callable[[Tree, Tree], Tree]) -> Self:
+        self.observe = observe
+        return self
+
+
+def init(encoder: Network, key: Array, obs: Tree) -> Tree:
+    """The parameters of any encoder."""
+    return encoder.init(key, _given(encoder, obs))
+
+
 def encode(encoder: Network, params: Tree, obs: Tree, activations: Tree = None) -> Encoding:
     """Applies any encoder. Given `activations` must come from the same `params` and `obs`."""
-    output = encoder.apply(params, obs, *([] if activations is None else [activations]))
-    return output if isinstance(output, Encoding) else Encoding(output, output)
+    known = [] if activations is None else [activations]
+    output = encoder.apply(params, _given(encoder, obs), *known)
+    found = output if isinstance(output, Encoding) else Encoding(output, output)
+    return found._replace(embedding=masks.carried(obs, found.embedding))
+
+
+def observe(encoder: Network, params: Tree, obs: Tree) -> Tree:
+    """The parameters of any encoder, with a batch added to the running moments among them."""
+    return encoder.observe(params, obs) if isinstance(encoder, Encoder) else params
+
+
+def observed(encoder: Network, before: Tree, learned: Tree, obs: Tree) -> Tree:
+    """The `learned` parameters, with the moments of those `before` and of `obs` [T, B, ...]. An
+    optimizer's weight decay would shrink moments too."""
+
+    def is_moments(node: Tree) -> bool:
+        return isinstance(node, Moments)
+
+    kept = jax.tree.map(
+        lambda old, new: old if is_moments(old) else new, before, learned, is_leaf=is_moments
+    )
+    return observe(encoder, kept, trees.merge(obs))
 
 
 def encode_timestep(
@@ -47,7 +86,7 @@ def encode_timestep(
     final = jax.lax.cond(
         trees.anywhere(timestep.truncated), embed_final, lambda: encoding.embedding
     )
-    return timestep._replace(obs=encoding.embedding, final_obs=final), encoding
+    return observations.shown(timestep, encoding.embedding, final), encoding
 
 
 def embed_steps(encoder: Network, params: Tree, obs: Tree, activations: Tree = None) -> Tree:
@@ -56,6 +95,10 @@ def embed_steps(encoder: Network, params: Tree, obs: Tree, activations: Tree = N
     merged = trees.merge((obs, activations))
     embedding = encode(encoder, params, *merged).embedding
     return jax.tree.map(lambda leaf: leaf.reshape(*steps, *leaf.shape[1:]), embedding)
+
+
+def _given(encoder: Network, obs: Tree) -> Tree:
+    return obs if encoder is IDENTITY or isinstance(encoder, Encoder) else masks.removed(obs)
 
 
 def relu(x: Array, known: Array | None = None) -> Array:

@@ -1,13 +1,29 @@
-"""Puts stored arrays into today's state, whichever release wrote them."""
+"""Puts stored arrays into today's state, whichever release wrote them.
+
+Format 1 read categories as numbers, took any four planes for a stack, floored deviations at fixed
+values, and drew Gaussian actions in the task's own units. What began in it goes on that way, since
+its parameters mean nothing otherwise.
+"""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
 
-from intrinsic_control import trees
+from intrinsic_control import observations, trees
+from intrinsic_control.bonuses.assembly import BonusState
+from intrinsic_control.bonuses.combinators import NormalizedState
 from intrinsic_control.checks import UsageError
+from intrinsic_control.moments import Moments
+from intrinsic_control.observations import Frame, Reader
 from intrinsic_control.types import Tree
+
+Path = tuple[str, ...]
+
+_ZERO_IN_FORMAT_1 = "finished_laps", "practice_laps", "manager/option_outlasts_longest"
+_ABSENT_IN_FORMAT_1 = "input_moments", "first_action"
+_NAME_IN_FORMAT_1 = {"unit_log_std": "log_std"}
 
 
 def restored(
@@ -18,9 +34,112 @@ def restored(
     What `began_in` format 1 gains what that lacked, and goes on reading observations as it did,
     so the result's shapes and structure may differ from those of `like`.
     """
-    wanted = trees.named(like, separator=separator)
-    for name, leaf in wanted.items():
-        if name not in stored or stored[name].shape != leaf.shape:
-            raise UsageError(f"{where} holds an agent or a task of other sizes: {name}")
-    leaves = [stored[name].astype(leaf.dtype) for name, leaf in wanted.items()]
-    return jax.tree.unflatten(jax.tree.structure(like), leaves)
+    source = _Source(stored, where, separator)
+    if began_in == 1:
+        readers = [x for x in jax.tree.leaves(like, _is_reader) if _is_reader(x)]
+        source = _Format1(stored, where, separator, any(x != _of_format_1(x) for x in readers))
+    state = source.fill(like, ())
+    if surplus := sorted(stored.keys() - trees.named(state, separator=separator).keys()):
+        raise source.misfit(f"only the stored one has {surplus[0]}")
+    return state
+
+
+@dataclass(frozen=True)
+class _Source:
+    stored: Mapping[str, np.ndarray]
+    where: str
+    separator: str
+
+    def fill(self, like: Tree, path: Path) -> Tree:
+        children, structure = jax.tree.flatten_with_path(like, lambda node: node is not like)
+        if children and not children[0][0]:
+            return self.array(like, self.separator.join(path))
+        return structure.unflatten(
+            self.fill(child, (*path, jax.tree_util.keystr(key, simple=True)))
+            for key, child in children
+        )
+
+    def array(self, like: Tree, name: str, *, any_shape: bool = False) -> np.ndarray:
+        if name not in self.stored:
+            raise self.misfit(f"the stored one has no {name}")
+        found, shape = self.stored[name], np.shape(like)
+        if found.shape != shape and not any_shape:
+            raise self.misfit(f"{name} has shape {found.shape}, but {shape} is expected")
+        return found.astype(like.dtype if hasattr(like, "dtype") else type(like), copy=False)
+
+    def misfit(self, cause: str) -> UsageError:
+        return UsageError(
+            f"{self.where} holds another agent, bonus or task, or one of other sizes: {cause}"
+        )
+
+
+@dataclass(frozen=True)
+class _Format1(_Source):
+    has_other_inputs: bool
+    """Whether some network would be given inputs of another size today."""
+
+    def fill(self, like: Tree, path: Path) -> Tree:
+        if _is_reader(like):
+            return _of_format_1(like)
+        if self.has_other_inputs and not _is_dense(like) and self._has(*path, "params", "Dense_0"):
+            return self._as_stored(path)  # Frames that went through a dense layer.
+        if isinstance(like, dict):
+            like = _without_news(like)
+        if isinstance(like, BonusState) and not isinstance(like.moments, Moments):
+            like = like._replace(moments=like.moments[0])
+        if isinstance(like, Moments) and not self._has(*path, "floor"):
+            seen = super().fill(like._replace(floor=None, lost=None), path)
+            lost = tuple(map(np.zeros_like, seen[:3]))
+            return seen._replace(floor=np.full_like(seen.mean, 0.01), lost=lost)
+        state = super().fill(like, path)
+        if isinstance(state, BonusState | NormalizedState) and not self._has(
+            *path, "moments", "floor"
+        ):
+            floor = (1e-3 * np.abs(state.moments.mean) + 1e-6) * isinstance(state, BonusState)
+            return state._replace(moments=state.moments._replace(floor=np.asarray(floor)))
+        return state
+
+    def array(self, like: Tree, name: str, *, any_shape: bool = False) -> np.ndarray:
+        if name.endswith(_ZERO_IN_FORMAT_1) and name not in self.stored:
+            return np.zeros(like.shape, like.dtype)
+        # A policy's layers keep their widths, so an edited script is still told apart.
+        width = name.startswith("params") and name.endswith("bias")
+        return super().array(like, name, any_shape=self.has_other_inputs and not width)
+
+    def _has(self, *path: str) -> bool:
+        prefix = self.separator.join([*path, ""])
+        return prefix[:-1] in self.stored or any(name.startswith(prefix) for name in self.stored)
+
+    def _as_stored(self, path: Path) -> Tree:
+        name = self.separator.join(path)
+        if name in self.stored:
+            return self.stored[name]
+        below = (x.removeprefix(name + self.separator) for x in self.stored)
+        keys = {x.split(self.separator)[0] for x in below if x not in self.stored}
+        return {key: self._as_stored((*path, key)) for key in keys}
+
+
+def _is_reader(node: Tree) -> bool:
+    return isinstance(node, Reader)
+
+
+def _is_dense(node: Tree) -> bool:
+    return isinstance(node, dict) and (
+        observations.WRAPPED in node or ("params" in node and "frames" not in node)
+    )
+
+
+def _of_format_1(reader: Reader) -> Reader | None:
+    first, *others = reader.leaves
+    if others or not (isinstance(first, Frame) and len(first.shape) == 3):
+        return None
+    plain = replace(reader, leaves=(first._replace(stack=1),))
+    return plain.with_four_stacked() if reader.newest_frame else plain
+
+
+def _without_news(like: dict[str, Tree]) -> Tree:
+    like = observations.detach(like)
+    if type(like) is not dict:
+        return like
+    kept = (name for name in like if name not in _ABSENT_IN_FORMAT_1)
+    return {_NAME_IN_FORMAT_1.get(name, name): like[name] for name in kept}

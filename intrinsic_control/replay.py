@@ -20,9 +20,12 @@ import jax.numpy as jnp
 from intrinsic_control import checks, devices, trees
 from intrinsic_control.types import Array, ArrayLike, Tree
 
+_MOST_ITEMS = 2**28  # So that 32 bits number them with room to spare.
+
 
 class Buffer(NamedTuple):
-    """Steps are numbered from 0 for ever; step t of every environment lies in row t % rows."""
+    """Step t of every environment lies in row t % rows. Steps are numbered from 0, and shortly
+    before 2³¹ their numbers fall back by a multiple of `rows`."""
 
     items: Tree
     """[rows, B, ...]"""
@@ -61,6 +64,7 @@ def init(example: Tree, *, capacity: int) -> Buffer:
     devices.require_memory(
         size, what=f"a replay capacity of {capacity:,}", mend="lower the capacity"
     )
+    checks.in_range(1, _MOST_ITEMS, capacity=capacity)
     return Buffer(
         items=jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), example),
         episode=jnp.zeros((rows, num_envs), jnp.int32),
@@ -83,14 +87,18 @@ def add(buffer: Buffer, items: Tree, done: ArrayLike) -> Buffer:
         return jax.lax.dynamic_update_index_in_dim(store, jnp.asarray(item, store.dtype), row, 0)
 
     span = jnp.stack([buffer.open_since, jnp.full(num_envs, buffer.steps)], axis=-1)
+    steps = buffer.steps + 1
+    # The start of an episode that is older than every row no longer matters.
+    open_since = jnp.where(done, steps, jnp.maximum(buffer.open_since, steps - rows))
+    fall = jnp.where(steps >= 2**31 - 2 * rows - 2, _period(rows), 0).astype(jnp.int32)
     return Buffer(
         items=jax.tree.map_with_path(write, buffer.items, items),
         episode=write((), buffer.episode, buffer.open_episode),
         # At most `rows` episodes are stored at once, so numbering them modulo `rows` is safe.
         spans=buffer.spans.at[buffer.open_episode, jnp.arange(num_envs)].set(span),
         open_episode=(buffer.open_episode + done) % rows,
-        open_since=jnp.where(done, buffer.steps + 1, buffer.open_since),
-        steps=buffer.steps + 1,
+        open_since=open_since - fall,
+        steps=steps - fall,
     )
 
 
@@ -115,9 +123,10 @@ def sample(key: Array, buffer: Buffer, size: int) -> Slots:
     if not isinstance(buffer.steps, jax.core.Tracer) and buffer.steps == 0:
         raise checks.UsageError("buffer is empty; add a step before sampling")
     oldest = jnp.maximum(buffer.steps - rows, 0)
-    place = jax.random.randint(key, (size,), 0, (buffer.steps - oldest) * num_envs)
+    place = jax.random.randint(key, (size,), 0, (buffer.steps - oldest) * num_envs, jnp.int32)
     step, env = oldest + place // num_envs, place % num_envs
     span = buffer.spans[buffer.episode[step % rows, env], env]
+    span = jnp.where(span >= buffer.steps, span - _period(rows), span)  # From before a fall.
     return Slots(step, env, jnp.maximum(span[:, 0], oldest), span[:, 1])
 
 
@@ -125,3 +134,7 @@ def read(buffer: Buffer, step: Array, env: Array) -> Tree:
     """The items that environments `env` stored at `step`."""
     row = step % len(buffer.episode)
     return jax.tree.map(lambda store: store[row, env], buffer.items)
+
+
+def _period(rows: int) -> int:
+    return 2**30 // rows * rows

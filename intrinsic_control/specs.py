@@ -121,6 +121,23 @@ class Specs:
         return bool(self.first_action) or any(isinstance(x, Categories) for x in self.observation)
 
 
+def require_playable(policy_spec: Any, action_spec: Any) -> None:
+    """Refuses a policy whose actions, as far as they are known, are not the task's categories."""
+    own, wanted = jax.tree.leaves(policy_spec), jax.tree.leaves(action_spec)
+    for chosen, taken in zip(own, wanted, strict=False):
+        if jax.dtypes.issubdtype(taken.dtype, np.floating):
+            continue
+        whole = not jax.dtypes.issubdtype(chosen.dtype, np.floating)
+        if not (
+            whole
+            and chosen.shape == taken.shape
+            and np.all(
+                (taken.low <= np.asarray(chosen.low)) & (chosen.high <= np.asarray(taken.high))
+            )
+        ):
+            raise checks.UsageError(f"the policy chooses from {chosen}, but the task takes {taken}")
+
+
 def _without_bounds(spec: Any) -> Spec:
     if isinstance(spec, Categories):
         return spec

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import devices
+from intrinsic_control import checks, devices
 from intrinsic_control.types import Array, Tree
 
 
@@ -45,6 +45,11 @@ def nbytes(tree: Tree) -> int:
 def append(steps: Tree, step: Tree) -> Tree:
     """Adds `step` after the last entry of the leading axis of `steps`."""
     return jax.tree.map(lambda many, one: jnp.concatenate([many, one[None]]), steps, step)
+
+
+def vector(tree: Tree) -> Array:
+    """All leaves of one item, side by side as floats."""
+    return jnp.concatenate([checks.floats(leaf).ravel() for leaf in jax.tree.leaves(tree)])
 
 
 def flatten(batch: Tree) -> Array:

@@ -167,9 +167,9 @@ class Policy:
     """(key, params, timestep) -> carry"""
     act: Callable[[Array, Tree, Tree, TimeStep], tuple[Tree, Tree, Tree]]
     """(key, params, carry, timestep) -> (carry, action, extras)"""
-    action_spec: Callable[[Tree, Tree], Tree] = field(default=lambda *_: None, kw_only=True)
-    """(params, obs) -> the spec of its actions, or None if that is unknown. It tells a worker
-    what a manager's goals are."""
+    action_spec: Callable[[Tree, TimeStep], Tree] = field(default=lambda *_: None, kw_only=True)
+    """(params, timestep) -> the spec of its actions, or None if that is unknown. It tells a
+    worker what a manager's goals are."""
 
 
 @dataclass(frozen=True)

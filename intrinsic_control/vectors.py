@@ -11,7 +11,8 @@ def unit(x: ArrayLike) -> Array:
     """x / ‖x‖; 0 for the zero vector, with gradient 0."""
     x = checks.floats(x)
     squared = jnp.sum(x**2, axis=-1, keepdims=True)
-    return jnp.where(squared > 1e-24, x * jax.lax.rsqrt(jnp.where(squared > 1e-24, squared, 1)), 0)
+    zero = squared <= 1e-24
+    return jnp.where(zero, 0, x * jax.lax.rsqrt(jnp.where(zero, 1, squared)))
 
 
 def cosine(x: ArrayLike, y: ArrayLike) -> Array:

@@ -3,11 +3,12 @@
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import actor_critic, checks, encoding, options, subgoals, vectors
+from intrinsic_control import actor_critic, checks, encoding, masks, options, subgoals, vectors
 from intrinsic_control.actor_critic import Choice
 from intrinsic_control.agents import levels
 from intrinsic_control.distributions import Levels
 from intrinsic_control.options.call_and_return import OptionExtras
+from intrinsic_control.options.terminations import longest_option
 from intrinsic_control.types import Agent, Array, Learner, Metrics, Trajectory, Tree
 
 
@@ -27,7 +28,7 @@ def feudal(policy: options.Hierarchy, learner: Learner, *, unroll_length: int = 
     def predict(params: Tree, obs: Tree, choices: Choice, activations: Tree) -> Tree:
         seen = encoding.embed_steps(policy.encoder, params["encoder"], obs["obs"], activations)
         above, below = choices.context
-        pointing, high = manager.replay(params["manager"], seen, above)
+        pointing, high = manager.replay(params["manager"], masks.lifted(seen), above)
         acting, low = worker.replay(params["worker"], {**obs, "obs": seen}, below)
         return Levels((pointing, acting)), jnp.stack([high, low], -1)
 
@@ -62,4 +63,4 @@ def ways_gone(extras: OptionExtras) -> Array:
 
 def _decides_every_step(policy: options.Hierarchy) -> bool:
     other_ends = policy.succeed or policy.subepisodes
-    return getattr(policy.terminate, "horizon", None) == 1 and not other_ends
+    return longest_option(policy.terminate) == 1 and not other_ends

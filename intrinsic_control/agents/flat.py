@@ -1,11 +1,12 @@
 """One actor-critic on the environment's reward, and perhaps a bonus."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import actor_critic, checks, encoding, moments, trees
+from intrinsic_control import actor_critic, checks, encoding, masks, moments, observations, trees
 from intrinsic_control.actor_critic import ActorCritic, Experience
 from intrinsic_control.types import (
     Agent,
@@ -42,7 +43,8 @@ def flat(
     The parameters are a dict of "encoder", "head" and perhaps "moments".
 
     Args:
-        standardize: join each observation into one vector, scaled by its running moments.
+        standardize: join each observation into one vector, with its categories one-hot, and scale
+            that by its running moments.
         bonus: added to the reward. A `head` with two values keeps the two apart.
         episodic_bonus: if not, the bonus's returns run on into the next episode, so that the agent
             does not fear an end. That needs the second value.
@@ -50,14 +52,18 @@ def flat(
     checks.count(unroll_length=unroll_length)
     checks.network(encoder=encoder)
 
+    def vector(params: Tree, obs: Tree) -> Array:
+        return trees.flatten(observations.prepare(params, obs))
+
     def scaled(params: Tree, obs: Tree) -> Tree:
         if not standardize:
             return obs
-        return jnp.clip(moments.standardize(params["moments"], trees.flatten(obs)), -5.0, 5.0)
+        x = moments.standardize(params["moments"], vector(params, obs), clip=5.0)
+        return masks.carried(obs, x)
 
     def view(params: Tree, timestep: TimeStep) -> TimeStep:
         obs, final_obs = scaled(params, timestep.obs), scaled(params, timestep.final_obs)
-        return timestep._replace(obs=obs, final_obs=final_obs)
+        return observations.shown(timestep, obs, final_obs)
 
     def see(params: Tree, timestep: TimeStep) -> tuple[TimeStep, encoding.Encoding]:
         return encoding.encode_timestep(encoder, params["encoder"], view(params, timestep))
@@ -66,8 +72,9 @@ def flat(
         encoder_key, head_key = jax.random.split(key)
         params: Tree = {}
         if standardize:
-            params["moments"] = moments.init(trees.flatten(timestep.obs).shape[1:])
-        params["encoder"] = encoder.init(encoder_key, view(params, timestep).obs)
+            params = observations.attach(params, reader=observations.reader_for(timestep))
+            params["moments"] = moments.provisional(vector(params, timestep.obs))
+        params["encoder"] = encoding.init(encoder, encoder_key, view(params, timestep).obs)
         return {**params, "head": head.init(head_key, see(params, timestep)[0])}
 
     def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> Tree:
@@ -82,7 +89,10 @@ def flat(
     def init(key: Array, params: Tree, timestep: TimeStep) -> FlatState:
         learner_key, bonus_key = jax.random.split(key)
         state = learner.init(learner_key, (params["encoder"], params["head"]), None)
-        return FlatState(state, bonus.init(bonus_key, blank(params, timestep)) if bonus else ())
+        if not bonus:
+            return FlatState(state, ())
+        spec = observations.spec_of(timestep)
+        return FlatState(state, bonus.init_for(bonus_key, blank(params, timestep), spec))
 
     def blank(params: Tree, timestep: TimeStep) -> Transition:
         key = jax.random.key(0)
@@ -110,7 +120,9 @@ def flat(
             trees.append(choices, closing),
             jax.vmap(scaled, (None, 0))(params, steps.obs),
         )
-        batch = actor_critic.experience(encoder, head, obs, choices, activations)
+        batch = actor_critic.experience(
+            partial(encoding.embed_steps, encoder), head, obs, choices, activations
+        )
         curiosity, metrics = state.bonus, {}
         if bonus:
             scores = bonus.score(curiosity, steps)
@@ -120,16 +132,19 @@ def flat(
         optimizer, learned, found = learner.update(
             learner_key, state.learner, (params["encoder"], params["head"]), batch
         )
-        params = {**params, "encoder": learned[0], "head": learned[1]}
+        weights = encoding.observed(encoder, params["encoder"], learned[0], obs)
+        params = {**params, "encoder": weights, "head": learned[1]}
         if standardize:
-            seen = trees.flatten(trees.merge(steps.obs))
+            seen = vector(params, trees.merge(steps.obs))
             params["moments"] = moments.update(params["moments"], seen)
         metrics |= {f"policy/{name}": value for name, value in found.items()}
         return FlatState(optimizer, curiosity), params, metrics
 
-    return Agent(
-        Policy(init_params, initial_carry, act), init, learn, unroll_length, restart=restart
-    )
+    def action_spec(params: Tree, timestep: TimeStep) -> Tree:
+        return head.action_spec(params["head"], see(params, timestep)[0])
+
+    policy = Policy(init_params, initial_carry, act, action_spec=action_spec)
+    return Agent(policy, init, learn, unroll_length, restart=restart)
 
 
 def _with_bonus(

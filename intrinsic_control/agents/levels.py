@@ -37,6 +37,13 @@ def trainable(name: str, level: Policy) -> ActorCritic:
     return level
 
 
+def observed(policy: Hierarchy, before: Tree, learned: Tree, trajectory: Trajectory) -> Tree:
+    """The `learned` parameters, once the encoder's moments have taken in `trajectory`."""
+    obs = trajectory.transitions.obs
+    encoder = encoding.observed(policy.encoder, before["encoder"], learned["encoder"], obs)
+    return {**learned, "encoder": encoder}
+
+
 def jointly(
     policy: Hierarchy, learner: Learner, learn: Callable[..., Tree], unroll_length: int
 ) -> Agent:
@@ -47,7 +54,11 @@ def jointly(
             raise checks.UsageError("this agent refreshes no target_encoder; agents.two_level does")
         return learner.init(key, params, None)
 
-    return Agent(policy, init, learn, unroll_length)
+    def learn_and_observe(key: Array, state: Tree, params: Tree, trajectory: Trajectory) -> Tree:
+        state, learned, metrics = learn(key, state, params, trajectory)
+        return state, observed(policy, params, learned, trajectory), metrics
+
+    return Agent(policy, init, learn_and_observe, unroll_length)
 
 
 def require_fixed_termination(policy: Hierarchy) -> None:
@@ -61,9 +72,8 @@ def direct_worker(policy: Hierarchy, learner: Learner, unroll_length: int) -> Ag
     """Trains the worker and the encoder, on trajectories whose extras are `closed`."""
     worker = trainable("worker", policy.worker)
 
-    def encode_beside_goal(params: Tree, obs: Tree, activations: Tree = None) -> Tree:
-        embedding = encoding.encode(policy.encoder, params, obs["obs"], activations).embedding
-        return {"obs": embedding, "goal": obs["goal"]}
+    def see(params: Tree, obs: Tree, activations: Tree) -> Tree:
+        return {**obs, "obs": encoding.embed_steps(policy.encoder, params, obs["obs"], activations)}
 
     def init(key: Array, params: Tree, timestep: TimeStep) -> Tree:
         return learner.init(key, (params["encoder"], params["worker"]), None)
@@ -71,7 +81,7 @@ def direct_worker(policy: Hierarchy, learner: Learner, unroll_length: int) -> Ag
     def learn(key: Array, state: Tree, params: Tree, trajectory: Trajectory) -> Tree:
         extras: OptionExtras = trajectory.extras
         batch = actor_critic.experience(
-            policy.encoder._replace(apply=encode_beside_goal),
+            see,
             worker,
             {"obs": trajectory.transitions.obs, "goal": trees.index(extras.goal, slice(-1))},
             extras.worker,

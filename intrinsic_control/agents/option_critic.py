@@ -6,7 +6,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import actor_critic, checks, encoding, options, trees
+from intrinsic_control import actor_critic, checks, encoding, masks, options, trees
 from intrinsic_control.action_values import ValuePolicy
 from intrinsic_control.agents import levels
 from intrinsic_control.types import Agent, Array, Learner, Metrics, Trajectory, Tree
@@ -35,7 +35,7 @@ def option_critic(policy: options.Hierarchy, learner: Learner, *, unroll_length:
     def judge(params: Tree, embeddings: Tree, option: Array) -> tuple[Array, Array]:
         """Q(s, ·) and the logit of β(s, option), for [T, B, ...]."""
         flat, held = trees.merge((embeddings, option))
-        values = manager.values(params["manager"], flat)
+        values = manager.values(params["manager"], masks.lifted(flat))
         ending = termination.logit(params["termination"], flat, held)
         return values.reshape(*option.shape, -1), ending.reshape(option.shape)
 

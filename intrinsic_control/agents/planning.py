@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, replay, subgoals, task_graphs, trees
+from intrinsic_control import checks, counters, replay, subgoals, task_graphs, trees
 from intrinsic_control.agents import attempts
 from intrinsic_control.agents.goal_practice import AimedStep
 from intrinsic_control.agents.replaying import Sampler, blank_transition, rehearse, uniformly
@@ -34,7 +34,8 @@ class PlanningState(NamedTuple):
     buffer: replay.Buffer
     trackers: attempts.Tracker
     practice: Array
-    """[K]: the decisions spent so far in episodes about each task."""
+    """[K]: the decisions spent so far in episodes about each task, as the rest of a counter."""
+    practice_laps: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +94,12 @@ class TaskPlanning:
         def choose_plans(key: Array, planning: Tree) -> task_graphs.Plan:
             return jax.vmap(choose_plan, (0, None))(jax.random.split(key, env.num_envs), planning)
 
+        def no_attempts() -> attempts.Tracker:
+            return jax.vmap(lambda: attempts.init(self.space), axis_size=env.num_envs)()
+
+        def restart(state: PlanningState, params: Tree, timestep: TimeStep) -> PlanningState:
+            return state._replace(buffer=replay.cut(state.buffer), trackers=no_attempts())
+
         def init(key: Array, params: Tree, timestep: TimeStep) -> PlanningState:
             worker_key, surprise_key = jax.random.split(key)
             blank = blank_transition(env, timestep)
@@ -104,8 +111,9 @@ class TaskPlanning:
                 worker=self.worker.learner.init(worker_key, params["worker"], batch),
                 surprise=self.surprise.init(surprise_key, transition) if self.surprise else (),
                 buffer=replay.init(example, capacity=capacity),
-                trackers=jax.vmap(lambda _: attempts.init(self.space))(task),
+                trackers=no_attempts(),
                 practice=jnp.zeros(len(self.space), jnp.int32),
+                practice_laps=jnp.zeros(len(self.space), jnp.int32),
             )
 
         def learn(
@@ -117,10 +125,13 @@ class TaskPlanning:
                 env, state, params, transitions, following.chain, trajectory.info["success"]
             )
             experience = AimedStep(transitions, following.task, following.goal, following.entered)
+            spent = jnp.bincount(steps.action.task.ravel(), length=len(self.space))
+            laps, practice = counters.add(state.practice_laps, state.practice, spent)
             state = state._replace(
                 buffer=replay.extend(state.buffer, experience, steps.done),
                 trackers=trackers,
-                practice=state.practice.at[steps.action.task].add(1),
+                practice=practice,
+                practice_laps=laps,
             )
             goals_key, worker_key, steps_key, model_key = jax.random.split(key, 4)
             (worker, actor), metrics = rehearse(
@@ -143,7 +154,8 @@ class TaskPlanning:
                 state, metrics = state._replace(surprise=model), metrics | model_metrics
             return state._replace(worker=worker), {**params, "worker": actor}, metrics
 
-        return Agent(self._policy(self.worker.policy, choose_plans), init, learn, unroll_length)
+        policy = self._policy(self.worker.policy, choose_plans)
+        return Agent(policy, init, learn, unroll_length, restart=restart)
 
     def _policy(
         self, worker: Policy, choose_plans: Callable[[Array, Tree], task_graphs.Plan]

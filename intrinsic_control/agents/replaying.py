@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, devices, replay, trees
+from intrinsic_control import checks, devices, observations, replay, trees
 from intrinsic_control.envs.batching import zeros
 from intrinsic_control.learners import OffPolicy
 from intrinsic_control.types import (
@@ -106,7 +106,7 @@ def off_policy(
         example = blank_transition(env, timestep)
         return ReplayingState(
             algorithm.learner.init(learner_key, params, example),
-            bonus.init(bonus_key, example) if bonus else (),
+            bonus.init_for(bonus_key, example, observations.spec_of(timestep)) if bonus else (),
             replay.init(example, capacity=capacity),
         )
 

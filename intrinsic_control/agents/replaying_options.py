@@ -11,8 +11,10 @@ from intrinsic_control import checks, encoding, replay, trees
 from intrinsic_control.agents.levels import require_fixed_termination
 from intrinsic_control.agents.replaying import after_warmup, blank_transition, rehearse, uniformly
 from intrinsic_control.learners import OffPolicy
-from intrinsic_control.options import Hierarchy, OptionStep, option_target
+from intrinsic_control.learners.replay_learning import SMDPTransition
+from intrinsic_control.options import Hierarchy, OptionStep, either, option_target
 from intrinsic_control.options.call_and_return import manager_view
+from intrinsic_control.options.terminations import longest_option
 from intrinsic_control.types import (
     Agent,
     Array,
@@ -61,7 +63,7 @@ def off_policy_two_level(
     *,
     worker: OffPolicy,
     manager: OffPolicy,
-    longest: int,
+    longest: int | None = None,
     correct: Correction = lambda key, option, worker_actions: option.goal,
     unroll_length: int = 1,
     updates: int = 1,
@@ -73,20 +75,36 @@ def off_policy_two_level(
     """Trains an `options.call_and_return` of `manager.policy` over `worker.policy`.
 
     The worker learns from single steps, and bootstraps under the goal that it had. The manager
-    learns from whole options, which last at most `longest` steps; its discount is per decision.
-    The other settings are those of `off_policy`.
+    learns from whole options; its discount applies per decision, on top of the policy's discount
+    for each step of the option. The other settings are those of `off_policy`.
+
+    `longest` is the most steps that an option can last, by default the horizon of an
+    `options.after` in `terminate`. If an option outlasts it, the metric
+    "manager/option_outlasts_longest" becomes NaN, which stops the run.
     """
+    require_fixed_termination(policy)
+    horizon = longest_option(either(*filter(None, (policy.terminate, policy.succeed))))
+    longest = horizon if longest is None else longest
+    if longest is None:
+        raise checks.UsageError("terminate has no options.after; give longest, or add one")
+    if horizon and longest < horizon:
+        raise checks.UsageError(f"longest is {longest}, but options last up to {horizon} steps")
     checks.count(longest=longest, unroll_length=unroll_length, batch_size=batch_size)
     checks.count(updates=updates, manager_updates=manager_updates)
     checks.count(0, warmup=warmup)
     checks.count(2 * longest * env.num_envs, capacity=capacity)
     if policy.encoder is not encoding.IDENTITY:
         raise checks.UsageError("replay trains no shared encoder; give each level its own network")
-    require_fixed_termination(policy)
 
-    def as_managed(steps: Transition) -> Transition:
+    def as_managed(key: Array, steps: Transition, length: Array) -> Tree:
         obs, next_obs = (manager_view(policy.initiation, x, x) for x in (steps.obs, steps.next_obs))
-        return steps._replace(obs=obs, next_obs=next_obs)
+        steps = steps._replace(obs=obs, next_obs=next_obs)
+        discount = jnp.float32(policy.discount) ** length
+        if manager.takes_discounts:
+            return SMDPTransition(*steps, discount)
+        # To any other learner, ending with probability 1 − γᵏ is the same in expectation.
+        ends = jax.random.uniform(key, discount.shape) >= discount
+        return steps._replace(terminated=steps.terminated | ends, truncated=steps.truncated & ~ends)
 
     def for_worker(key: Array, stored: GuidedStep) -> Transition:
         step, goal, elapsed = stored
@@ -97,7 +115,7 @@ def off_policy_two_level(
             step = step._replace(terminated=step.terminated | success.astype(bool))
         return step._replace(
             obs={"obs": step.obs, "goal": goal},
-            reward=jax.vmap(policy.worker_reward)(guided),
+            reward=jax.vmap(policy.worker_reward)(guided).astype(jnp.float32),
             next_obs={"obs": step.next_obs, "goal": jax.vmap(policy.move_goal)(guided)},
         )
 
@@ -109,7 +127,9 @@ def off_policy_two_level(
         return trees.index(option.steps, -1)._replace(
             obs=trees.index(option.steps.obs, 0),
             action=correct(key, option, worker_actions),
-            reward=option_target(option.steps.reward, 0.0, discount=policy.discount, length=length),
+            reward=option_target(
+                option.steps.reward, 0.0, discount=policy.discount, length=length
+            ).astype(jnp.float32),
         )
 
     def init(key: Array, params: Tree, timestep: TimeStep) -> ReplayingOptionsState:
@@ -119,7 +139,9 @@ def off_policy_two_level(
         return ReplayingOptionsState(
             worker.learner.init(worker_key, params["worker"], for_worker(key, example)),
             manager.learner.init(
-                manager_key, params["manager"], as_managed(blank._replace(action=carry.goal))
+                manager_key,
+                params["manager"],
+                as_managed(key, blank._replace(action=carry.goal), carry.elapsed),
             ),
             replay.init(example, capacity=capacity),
         )
@@ -135,15 +157,14 @@ def off_policy_two_level(
             name="worker",
         )
         options = past_options(keys[2], buffer, size, longest=longest)
+        whole = jax.vmap(for_manager, (0, 0, None))(
+            jax.random.split(keys[4], size), options, below[1]
+        )
         above, manager_metrics = rehearse(
             keys[3],
             manager.learner.update,
             learned[1],
-            as_managed(
-                jax.vmap(for_manager, (0, 0, None))(
-                    jax.random.split(keys[4], size), options, below[1]
-                )
-            ),
+            as_managed(jax.random.fold_in(key, 5), whole, options.happened.sum(1)),
             updates=manager_updates,
             name="manager",
         )
@@ -162,6 +183,9 @@ def off_policy_two_level(
             ((state.worker, params["worker"]), (state.manager, params["manager"])),
         )
         params = {**params, "worker": below[1], "manager": above[1]}
+        if horizon is None:
+            outlasted = (guided.elapsed > longest).any()
+            metrics["manager/option_outlasts_longest"] = jnp.where(outlasted, jnp.nan, 0.0)
         return ReplayingOptionsState(below[0], above[0], buffer), params, metrics
 
     # A level that has been wrapped, as by `with_scripts`, has no known greedy form.

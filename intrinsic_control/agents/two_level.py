@@ -1,5 +1,6 @@
 """A worker that learns from every step, under a manager that learns from whole options."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -92,6 +93,7 @@ def two_level(
     ) -> tuple[TwoLevelState, Tree, Metrics]:
         act_key, worker_key, manager_key = jax.random.split(key, 3)
         closed = levels.closed(act_key, policy, params, trajectory)
+        before = params
         worker_state, params, metrics = worker.learn(
             worker_key, state.worker, params, trajectory._replace(extras=closed)
         )
@@ -102,6 +104,7 @@ def two_level(
             manager_state, params = manager.learn(manager_key, manager_state, params, trajectory)
             metrics |= _named("manager", manager_state.metrics)
 
+        params = levels.observed(policy, before, params, trajectory)
         iterations = state.iterations + 1
         if "target" in params:
             due = iterations % max(target_period // worker.unroll_length, 1) == 0
@@ -152,12 +155,11 @@ class _ManagerTraining(NamedTuple):
         decisions = trees.index(state.queue.items, slice(self.length + 1))
         obs, lengths = trees.index(decisions.obs, slice(-1)), decisions.length[1:]
 
-        def see(params: Tree, obs: Tree) -> Tree:
-            embedding = encoding.encode(self.policy.encoder, params, obs).embedding
-            return manager_view(self.policy.initiation, embedding, obs)
+        def see(params: Tree, obs: Tree, activations: None) -> Tree:
+            embedding = encoding.embed_steps(self.policy.encoder, params, obs)
+            return jax.vmap(partial(manager_view, self.policy.initiation))(embedding, obs)
 
-        encoder = self.policy.encoder._replace(apply=see)
-        batch = actor_critic.experience(encoder, self.manager, obs, decisions.choice)
+        batch = actor_critic.experience(see, self.manager, obs, decisions.choice)
         batch = batch._replace(
             discount=jnp.float32(self.policy.discount) ** lengths,
             # An option that a restart of the run cut off has no length.

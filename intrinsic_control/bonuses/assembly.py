@@ -1,13 +1,15 @@
 """Builds a bonus from a model that embeds observations, and a rule that scores the embeddings."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import checks, moments, networks, trees
+from intrinsic_control import checks, masks, moments, observations, trees
 from intrinsic_control.bonuses import descent
 from intrinsic_control.types import Array, Bonus, Metrics, Transition, Tree
 
@@ -16,11 +18,12 @@ _LARGE = 4096  # The moments of observations with more numbers come from a sampl
 
 
 class Model(NamedTuple):
-    """It sees standardized observations [N, ...]. Of its parameters, "fixed" is never trained."""
+    """It sees standardized observations [N, ...], or where frames come with other leaves, a tuple
+    of the frames and one vector. Of its parameters, "fixed" is never trained."""
 
-    init: Callable[[Array, Array], dict[str, Tree]]
+    init: Callable[[Array, Tree], dict[str, Tree]]
     """(key, obs) -> params"""
-    embed: Callable[[Tree, Array], Tree]
+    embed: Callable[[Tree, Tree], Tree]
     """(params, obs) -> embeddings"""
     losses: Callable[[Tree, Transition], dict[str, Array]] | None = None
     """(params, transitions) -> named losses, each [N]"""
@@ -40,8 +43,10 @@ class Rule(NamedTuple):
 class BonusState(NamedTuple):
     params: Tree
     descent: descent.State | None
-    moments: moments.Moments
+    moments: Tree
+    """`Moments` for each array that the model sees."""
     memory: Tree
+    reader: observations.Reader | None
 
 
 def assemble(
@@ -52,9 +57,12 @@ def assemble(
     batch_size: int = 256,
     clip: float = 5.0,
     settle: float = jnp.inf,
+    newest_frame: bool | None = False,
 ) -> Bonus:
     """Observations are standardized by their running moments, which stop changing after `settle`
-    of them, and clipped to ±`clip`. A tree of arrays is first joined into one vector.
+    of them, and clipped to ±`clip`. Categories are one-hot, if `init` is given the
+    `observation_spec`, and the leaves of a tree that are no frames are joined into one vector. An
+    observation that is not finite scores NaN, as does every one after an update on it.
 
     An update goes once through its transitions, with a step of `optimizer` (by default Adam at
     0.001) for each `batch_size` of them.
@@ -62,18 +70,19 @@ def assemble(
     checks.count(batch_size=batch_size)
     optimizer = optimizer or optax.adam(1e-3)
 
-    def standardize(state: BonusState, obs: Array) -> Array:
-        # A floor relative to the mean keeps rounding errors in a constant from passing for news.
-        floor = 1e-3 * jnp.abs(state.moments.mean) + 1e-6
-        return jnp.clip(moments.standardize(state.moments, obs, floor=floor), -clip, clip)
+    def standardize(state: BonusState, obs: Tree) -> Tree:
+        return jax.tree.map(
+            lambda x, seen: moments.standardize(seen, x, clip=clip), obs, state.moments
+        )
 
     def embedded(state: BonusState, steps: Transition) -> Transition:
         return _embed(lambda obs: model.embed(state.params, standardize(state, obs)), steps)
 
     def checked(state: BonusState, transitions: Transition) -> Transition:
-        steps, leading = as_rollout(transitions), jnp.shape(transitions.reward)
-        if steps.obs.shape[2:] != state.moments.mean.shape:
-            found, expected = (leading + x for x in (steps.obs.shape[2:], state.moments.mean.shape))
+        steps, leading = as_rollout(transitions, state.reader), jnp.shape(transitions.reward)
+        found = jax.tree.map(lambda x: leading + x.shape[2:], steps.obs)
+        expected = jax.tree.map(lambda _, seen: leading + seen.mean.shape, steps.obs, state.moments)
+        if found != expected:
             raise checks.UsageError(f"obs has shape {found}; expected {expected}")
         num_envs = len(jax.tree.leaves(state.memory)[0]) if rule.per_env else leading[-1]
         if leading[-1] != num_envs:
@@ -83,30 +92,46 @@ def assemble(
             )
         return steps
 
-    def init(key: Array, transitions: Transition) -> BonusState:
-        steps = as_rollout(transitions)
-        params = model.init(key, steps.obs[0].astype(jnp.float32))
+    def init(key: Array, transitions: Transition, observation_spec: Tree = None) -> BonusState:
+        if observation_spec is None:
+            axes = jnp.ndim(transitions.reward)
+            observation_spec = observations.plain_spec(transitions.obs, axes=axes)
+        return start(key, transitions, _reader(masks.inputs(observation_spec), newest_frame))
+
+    @jax.jit
+    def start(
+        key: Array, transitions: Transition, reader: observations.Reader | None
+    ) -> BonusState:
+        steps = as_rollout(transitions, reader)
+        params = model.init(key, jax.tree.map(lambda x: x[0].astype(jnp.float32), steps.obs))
         learning = descent.init(optimizer, _trained(params)) if model.losses else None
-        state = BonusState(params, learning, moments.init(steps.obs.shape[2:]), ())
+        unseen = jax.tree.map(lambda x: moments.init(x.shape[2:]), steps.obs)
+        state = BonusState(params, learning, unseen, (), reader)
         return state._replace(memory=rule.init(jax.eval_shape(embedded, state, steps)))
 
     def score(state: BonusState, transitions: Transition) -> Array:
-        steps = embedded(state, checked(state, transitions))
-        scores = rule.score(state.params, state.memory, steps).astype(jnp.float32)
+        steps = checked(state, transitions)
+        scores = rule.score(state.params, state.memory, embedded(state, steps))
+        # Counts and nearest neighbours would make a plausible number of NaN.
+        sound = _finite(steps) & ~jnp.isnan(_first(state.moments).weight)
+        scores = jnp.where(sound, scores.reshape(sound.shape), jnp.nan).astype(jnp.float32)
         return jax.lax.stop_gradient(scores).reshape(jnp.shape(transitions.reward))
+
+    def observe(key: Array, obs: Array, seen: moments.Moments, mask: Array, sound: Array) -> Tree:
+        counted, each = mask & (seen.weight < settle), jnp.float32(1)
+        if obs[0].size > _LARGE:
+            obs, counted, each = some(key, obs, counted, _CHUNK // 4)
+        seen = moments.update(seen, obs, mask=counted, each=each)
+        return seen._replace(weight=jnp.where(sound, seen.weight, jnp.nan))
 
     def update(
         key: Array, state: BonusState, transitions: Transition, mask: Array | None = None
     ) -> tuple[BonusState, Metrics]:
         steps = checked(state, transitions)
         mask = as_mask(transitions, mask).reshape(steps.reward.shape)
-        flat = trees.merge(steps)
-        sample, counted = flat.next_obs, mask.ravel() & (state.moments.weight < settle)
-        (sample_key, order_key), each = jax.random.split(key), jnp.float32(1)
-        if sample[0].size > _LARGE:
-            sample, counted, each = some(sample_key, sample, counted, _CHUNK // 4)
-        seen = moments.update(state.moments, sample.astype(jnp.float32), mask=counted, each=each)
-        state = state._replace(moments=seen)
+        flat, (sample_key, order_key) = trees.merge(steps), jax.random.split(key)
+        add = partial(observe, sample_key, mask=mask.ravel(), sound=jnp.all(_finite(steps) | ~mask))
+        state = state._replace(moments=jax.tree.map(add, flat.next_obs, state.moments))
         state = state._replace(memory=rule.remember(state.memory, embedded(state, steps), mask))
         if not (model.losses and state.descent):
             return state, {}
@@ -129,11 +154,11 @@ def assemble(
         return state._replace(params=state.params | trained, descent=learning), metrics
 
     # Jitted, so that eager calls compile their loops once.
-    return Bonus(jax.jit(init), jax.jit(score), jax.jit(update), per_env=rule.per_env)
+    return Bonus(init, jax.jit(score), jax.jit(update), per_env=rule.per_env)
 
 
-def as_rollout(transitions: Transition) -> Transition:
-    """Transitions [N, ...] or [T, B, ...] as [T, B, ...], each observation as one array."""
+def as_rollout(transitions: Transition, reader: observations.Reader | None) -> Transition:
+    """Transitions [N, ...] or [T, B, ...] as [T, B, ...], with observations as a `Model`'s."""
     leading = jnp.shape(transitions.reward)
     if len(leading) not in (1, 2) or 0 in leading:
         raise checks.UsageError(f"reward has shape {leading}; expected (N,) or (steps, envs)")
@@ -143,15 +168,20 @@ def as_rollout(transitions: Transition) -> Transition:
     checks.shape(leading, terminated=transitions.terminated, truncated=transitions.truncated)
     steps = transitions if len(leading) == 2 else trees.index(transitions, None)
 
-    def joined(obs: Tree) -> Array:
+    def joined(obs: Tree) -> Tree:
+        frames, others = reader.split(obs) if reader else ([], jax.tree.leaves(obs))
         if hasattr(obs, "shape"):
-            return obs
-        if any(networks.is_frame(jnp.shape(leaf)[2:]) for leaf in jax.tree.leaves(obs)):
-            raise checks.UsageError("obs holds a frame among others; pick it with bonuses.viewing")
-        return jax.vmap(trees.flatten)(obs)
+            return (frames + others)[0]
+        parts = [*frames, trees.flatten(others)] if others else frames
+        return parts[0] if len(parts) == 1 else tuple(parts)
 
-    obs, next_obs = joined(steps.obs), joined(steps.next_obs)
-    checks.same_shape(obs=obs, next_obs=next_obs)
+    obs, next_obs = masks.inputs((steps.obs, steps.next_obs))
+    jax.tree.map(lambda x, y: checks.same_shape(obs=x, next_obs=y), obs, next_obs)
+    for kind, leaf in zip(reader.leaves if reader else (), jax.tree.leaves(obs), strict=False):
+        if kind and leaf.shape[2:] != kind.shape:
+            found, expected = leading + leaf.shape[2:], leading + kind.shape
+            raise checks.UsageError(f"obs has shape {found}; expected {expected}")
+    obs, next_obs = jax.vmap(joined)(obs), jax.vmap(joined)(next_obs)
     ends = (jnp.asarray(end, bool) for end in (steps.terminated, steps.truncated))
     return Transition(obs, steps.action, steps.reward, next_obs, *ends)
 
@@ -171,27 +201,54 @@ def some(key: Array, batch: Tree, mask: Array, count: int) -> tuple[Tree, Array,
     return trees.index(batch, rows), mask[rows], each
 
 
+def _reader(spec: Tree, newest_frame: bool | None) -> observations.Reader | None:
+    reader = observations.reader(spec, frames=True)
+    if not reader or newest_frame is False:
+        return reader
+    return replace(reader.with_four_stacked() if newest_frame else reader, newest_frame=True)
+
+
+def _first(seen: Tree) -> moments.Moments:
+    return seen if isinstance(seen, moments.Moments) else seen[0]
+
+
+def _finite(steps: Transition) -> Array:
+    """[T, B]: whether both observations of a step are finite."""
+    sound = jnp.ones(steps.reward.shape, bool)
+    for leaf in jax.tree.leaves((steps.obs, steps.next_obs)):
+        if jnp.issubdtype(leaf.dtype, jnp.inexact):
+            sound &= jnp.isfinite(leaf).all(range(2, leaf.ndim))
+    return sound
+
+
 def _trained(params: dict[str, Tree]) -> dict[str, Tree]:
     return {name: part for name, part in params.items() if name != "fixed"}
 
 
-def _embed(embed: Callable[[Array], Tree], steps: Transition) -> Transition:
+def _embed(embed: Callable[[Tree], Tree], steps: Transition) -> Transition:
     """Embeds both observations of each step, but only once those that two steps share."""
     (length, num_envs), count = steps.reward.shape, steps.reward.size
     obs, next_obs = trees.merge((steps.obs, steps.next_obs))
 
     size = -(-count // -(-count // _CHUNK))
-    padded = jnp.pad(next_obs, [(0, -count % size)] + [(0, 0)] * (obs.ndim - 1))
-    after = jax.lax.map(embed, padded.reshape(-1, size, *obs.shape[1:]))
+
+    def in_chunks(leaf: Array) -> Array:
+        padded = jnp.pad(leaf, [(0, -count % size)] + [(0, 0)] * (leaf.ndim - 1))
+        return padded.reshape(-1, size, *leaf.shape[1:])
+
+    def differ(before: Array, after: Array) -> Array:
+        return (before[num_envs:] != after[:-num_envs]).any(range(1, before.ndim))
+
+    after = jax.lax.map(embed, jax.tree.map(in_chunks, next_obs))
     after = trees.index(trees.merge(after), slice(count))
 
-    differs = (obs[num_envs:] != next_obs[:-num_envs]).any(range(1, obs.ndim))
+    differs = jax.tree.reduce(jnp.logical_or, jax.tree.map(differ, obs, next_obs))
     fresh, size = jnp.concatenate([jnp.ones(num_envs, bool), differs]), min(num_envs, _CHUNK)
     waiting = jnp.flatnonzero(fresh, size=count + size, fill_value=count)
 
     def fill(part: Array, before: Tree) -> Tree:
         rows = jax.lax.dynamic_slice_in_dim(waiting, part * size, size)
-        found = embed(obs[rows])
+        found = embed(trees.index(obs, rows))
         return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), before, found)
 
     before = jax.tree.map(lambda leaf: jnp.roll(leaf, num_envs, axis=0), after)

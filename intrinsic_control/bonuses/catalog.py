@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax
 import optax
 
-from intrinsic_control import checks, networks, trees
+from intrinsic_control import checks, masks, networks, observations, trees
 from intrinsic_control.bonuses import combinators, dynamics, episodic, forward_model, novelty
 from intrinsic_control.bonuses.dynamics import ActionSpec
 from intrinsic_control.types import Array, Bonus, Network, Transition, Tree
@@ -17,18 +17,34 @@ def _surprise(spec: ActionSpec) -> Bonus:
             raise checks.UsageError("surprise predicts each coordinate; for frames, choose icm")
         return networks.mlp((64, 64), obs.shape[1])
 
-    def as_vectors(steps: Transition) -> Transition:
-        if steps.reward.ndim == 2:
-            return jax.vmap(as_vectors)(steps)
-        obs, next_obs = trees.flatten(steps.obs), trees.flatten(steps.next_obs)
-        action = dynamics.action_vectors(spec, steps.action)
-        return steps._replace(obs=obs, action=action, next_obs=next_obs)
-
     def apply(params: Tree, obs: Array, action: Array) -> Array:
         return sized(obs).apply(params, obs, action)
 
     network = Network(lambda key, obs, action: sized(obs).init(key, obs, action), apply)
-    return combinators.adapted(as_vectors, forward_model.surprise(network, optax.adam(3e-3)))
+    model = forward_model.surprise(network, optax.adam(3e-3))
+
+    def as_vectors(state: Tree, steps: Transition) -> Transition:
+        if steps.reward.ndim == 2:
+            return jax.vmap(as_vectors, (None, 0))(state, steps)
+        obs, next_obs = (
+            trees.flatten(observations.prepare(state, x)) for x in (steps.obs, steps.next_obs)
+        )
+        action = dynamics.action_vectors(spec, state, steps.action)
+        return steps._replace(obs=obs, action=action, next_obs=next_obs)
+
+    def init(key: Array, steps: Transition, observation_spec: Tree = None) -> Tree:
+        held = observations.attach({}, reader=observations.reader(masks.inputs(observation_spec)))
+        held = dynamics.with_action_reader(spec, held)
+        return observations.attach(model.init(key, as_vectors(held, steps)), **held)
+
+    def score(state: Tree, steps: Transition) -> Array:
+        return model.score(observations.detach(state), as_vectors(state, steps))
+
+    def update(key: Array, state: Tree, steps: Transition, mask: Array | None = None) -> Tree:
+        own, metrics = model.update(key, observations.detach(state), as_vectors(state, steps), mask)
+        return observations.attach(own, **observations.readers(state)), metrics
+
+    return Bonus(init, score, update)
 
 
 _MAKERS: dict[str, Callable[[ActionSpec], Bonus]] = {

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, moments, returns, trees
+from intrinsic_control import checks, counters, moments, observations, returns, trees
 from intrinsic_control.bonuses.assembly import as_mask, some
 from intrinsic_control.types import Array, Bonus, Metrics, Scalar, Transition, Tree
 
 _SAMPLE = 128  # Scores enough for a scale, where scoring them all again would slow an update.
+_LAP = 2**20
 
 
 class NormalizedState(NamedTuple):
@@ -65,22 +66,24 @@ def normalized(
         if center:
             raise checks.UsageError("center takes the mean of single scores; give no discount")
 
-    def init(key: Array, transitions: Transition) -> NormalizedState:
-        sums = None if discount is None else jnp.zeros(jnp.shape(transitions.reward)[-1:])
-        return NormalizedState(bonus.init(key, transitions), jnp.int32(0), moments.init(), sums)
+    def init(key: Array, transitions: Transition, observation_spec: Tree = None) -> NormalizedState:
+        sums = (
+            None if discount is None else jnp.zeros(jnp.shape(transitions.reward)[-1:], jnp.float32)
+        )
+        inner = bonus.init_for(key, transitions, observation_spec)
+        return NormalizedState(inner, jnp.int32(0), moments.init(), sums)
 
     def score(state: NormalizedState, transitions: Transition) -> Array:
         mean = state.moments.mean
         # Scores that hardly vary must not be blown up.
-        scale = moments.deviation(state.moments, floor=0.1 * jnp.abs(mean) + 1e-12)
+        scale = moments.deviation(state.moments, floor=0.1 * jnp.abs(mean))
         scores = bonus.score(state.bonus, transitions) - center * mean
         known = (state.moments.variance > 0) | (mean != 0)
-        return jnp.where(
-            known & (state.moments.weight > 0) & (state.seen >= 2 * warmup), scores / scale, 0.0
-        )
+        known &= (state.moments.weight > 0) & (state.seen >= 2 * warmup)
+        return jnp.where(known | ~jnp.isfinite(scores), scores / scale, 0.0)
 
     def accumulate(sums: Tree, step: tuple[Array, ...]) -> tuple[Array, Array]:
-        sums = jnp.where(step[1], discount * sums + step[0], sums)
+        sums = jnp.where(step[1], discount * sums + step[0], sums).astype(jnp.float32)
         return sums, sums
 
     def update(
@@ -115,15 +118,17 @@ def scheduled(bonus: Bonus, schedule: Callable[[Array], Scalar]) -> Bonus:
 
     def update(key: Array, state: Tree, transitions: Transition, mask: Array | None = None) -> Tree:
         inner, metrics = bonus.update(key, state[0], transitions, *_given(mask))
-        # Counted in two parts, since 32 bits of either kind run out within a long run.
-        more, rest = jnp.divmod(state[2] + as_mask(transitions, mask).sum(dtype=jnp.int32), 2**20)
-        return (inner, state[1] + more, rest), metrics | {"weight": weight(state)}
+        count = counters.add(*state[1:], as_mask(transitions, mask).sum(), lap=_LAP)
+        return (inner, *count), metrics | {"weight": weight(state)}
 
     def weight(state: Tree) -> Array:
-        return jnp.float32(schedule(2.0**20 * state[1] + state[2]))
+        return jnp.float32(schedule(float(_LAP) * state[1] + state[2]))
+
+    def init(key: Array, transitions: Transition, observation_spec: Tree = None) -> Tree:
+        return bonus.init_for(key, transitions, observation_spec), jnp.int32(0), jnp.int32(0)
 
     return Bonus(
-        init=lambda key, transitions: (bonus.init(key, transitions), jnp.int32(0), jnp.int32(0)),
+        init=init,
         score=lambda state, transitions: weight(state) * bonus.score(state[0], transitions),
         update=update,
         per_env=bonus.per_env,
@@ -136,9 +141,18 @@ def transformed(bonus: Bonus, function: Callable[[Array], Array]) -> Bonus:
 
 
 def adapted(adapt: Callable[[Transition], Transition], bonus: Bonus) -> Bonus:
-    """`bonus` on `adapt(transitions)`."""
+    """`bonus` on `adapt(transitions)`. An array that it passes on as it is keeps its spec."""
+
+    def init(key: Array, steps: Transition, observation_spec: Tree = None) -> Tree:
+        seen, axes = adapt(steps), jnp.ndim(steps.reward)
+        if observation_spec is not None:
+            observation_spec = observations.spec_of_view(
+                observation_spec, steps.obs, seen.obs, axes=axes
+            )
+        return bonus.init_for(key, seen, observation_spec)
+
     return Bonus(
-        init=lambda key, steps: bonus.init(key, adapt(steps)),
+        init=init,
         score=lambda state, steps: bonus.score(state, adapt(steps)),
         update=lambda key, state, steps, mask=None: bonus.update(
             key, state, adapt(steps), *_given(mask)
@@ -154,7 +168,14 @@ def viewing(view: Callable[[Tree], Tree], bonus: Bonus) -> Bonus:
         see = jax.vmap(view) if jnp.ndim(transitions.reward) == 2 else view
         return transitions._replace(obs=see(transitions.obs), next_obs=see(transitions.next_obs))
 
-    return adapted(seen, bonus)
+    viewer = adapted(seen, bonus)
+
+    def init(key: Array, steps: Transition, observation_spec: Tree = None) -> Tree:
+        # Under `vmap`, no array is passed on as it is.
+        first = trees.index(steps, 0) if observation_spec and jnp.ndim(steps.reward) == 2 else steps
+        return viewer.init(key, first, observation_spec)
+
+    return replace(viewer, init=init)
 
 
 def _given(mask: Array | None) -> tuple[Array, ...]:
@@ -174,8 +195,11 @@ def _combined(terms: dict[str, Bonus], combine: Callable[[dict[str, Array]], Arr
         checks.same_shape(reward=transitions.reward, **{f"{n}'s score": found[n] for n in found})
         return found
 
-    def init(key: Array, transitions: Transition) -> Tree:
-        return {name: terms[name].init(key, transitions) for key, name in with_keys(key)}
+    def init(key: Array, transitions: Transition, observation_spec: Tree = None) -> Tree:
+        return {
+            name: terms[name].init_for(key, transitions, observation_spec)
+            for key, name in with_keys(key)
+        }
 
     def update(key: Array, state: Tree, transitions: Transition, mask: Array | None = None) -> Tree:
         found, counted = scores(state, transitions), as_mask(transitions, mask)

@@ -24,7 +24,7 @@ def init(optimizer: optax.GradientTransformation, params: Tree) -> State:
 
 def shuffled(key: Array, mask: Array) -> Array:
     """The rows in random order, with those for which `mask` holds before the others."""
-    return jnp.argsort(jax.random.uniform(key, mask.shape) + 2.0 * ~mask)
+    return jnp.argsort(jax.random.uniform(key, mask.shape, jnp.float32) + 2.0 * ~mask)
 
 
 def epoch(
@@ -43,12 +43,12 @@ def epoch(
     """
     mask = mask.ravel()
     size = min(batch_size, len(mask))
-    order = shuffled(key, mask)
+    order, count = shuffled(key, mask), mask.sum(dtype=jnp.int32)
 
     def summed(params: Tree, part: Array) -> tuple[Array, Metrics]:
         places = part * size + jnp.arange(size)
         # Masked examples may hold anything, even NaN, so a valid one stands in for them.
-        rows, counted = order[jnp.where(places < mask.sum(), places, 0)], places < mask.sum()
+        rows, counted = order[jnp.where(places < count, places, 0)], places < count
         found = losses(params, trees.index(data, rows))
         sums = {name: jnp.sum(loss, where=counted) for name, loss in found.items()}
         return jax.tree.reduce(jnp.add, sums), sums
@@ -63,14 +63,12 @@ def epoch(
         state, params, totals = loop
         gradient, sums = jax.grad(summed, has_aux=True)(params, part)
         gradient, totals = jax.tree.map(jnp.add, (gradient, sums), (state.gradient, totals))
-        examples = state.examples + jnp.minimum(mask.sum(dtype=jnp.int32) - part * size, size)
+        examples = state.examples + jnp.minimum(count - part * size, size)
         state = State(state.optimizer, gradient, examples.astype(jnp.int32))
         return *jax.lax.cond(
             examples >= batch_size, step, lambda *same: same, state, params
         ), totals
 
     totals = jax.tree.map(jnp.zeros_like, jax.eval_shape(summed, params, 0)[1])
-    state, params, totals = jax.lax.fori_loop(
-        0, -(-mask.sum() // size), once, (state, params, totals)
-    )
-    return state, params, {name: x / jnp.maximum(mask.sum(), 1) for name, x in totals.items()}
+    state, params, totals = jax.lax.fori_loop(0, -(-count // size), once, (state, params, totals))
+    return state, params, {name: x / jnp.maximum(count, 1) for name, x in totals.items()}

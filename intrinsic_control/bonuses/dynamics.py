@@ -1,17 +1,18 @@
 """Embeddings that are learned from the dynamics, and the bonuses that predict them."""
 
-import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import checks, networks, trees
+from intrinsic_control import checks, envs, networks, observations, trees
 from intrinsic_control.bonuses.assembly import Model, Rule, assemble
-from intrinsic_control.types import Array, Bonus, Box, Discrete, Network, Transition, Tree
+from intrinsic_control.specs import Spec
+from intrinsic_control.types import Array, Bonus, Discrete, Network, Transition, Tree
 
-ActionSpec = Discrete | Box
+ActionSpec = Tree
+"""The spec of any action."""
 
 
 def icm(
@@ -28,9 +29,8 @@ def icm(
     """
 
     def score(params: Tree, memory: Tree, steps: Transition) -> Array:
-        return 0.5 * jax.vmap(_forward_errors, (None, None, None, 0))(
-            action_spec, width, params["forward"], steps
-        ).sum(-1)
+        flat = _with_action_vectors(action_spec, params, trees.merge(steps))
+        return 0.5 * _forward_errors(width, params["forward"], flat).sum(-1)
 
     return assemble(
         controllable(action_spec, encoder, width, forward=True), Rule(score), **training
@@ -59,21 +59,22 @@ def disagreement(
         embeddings = frozen.embed(params, obs)
         keys = jax.random.split(members_key, members)
         start = jax.vmap(lambda key: _init_forward(key, action_spec, width, embeddings))
-        return {**params, "forward": start(keys)}
+        return with_action_reader(action_spec, {**params, "forward": start(keys)})
 
     def losses(params: Tree, batch: Transition) -> dict[str, Array]:
-        batch, count = _embedded(frozen, params, batch), len(batch.reward)
+        batch = _with_action_vectors(action_spec, params, _embedded(frozen, params, batch))
+        count = len(batch.reward)
         # A batch too small to share goes whole to every member.
         share = count if count < members else -(-count // members)
         rows = jnp.arange(members * share).reshape(share, members).T % count
-        errors = jax.vmap(_forward_errors, (None, None, 0, 0))(
-            action_spec, width, params["forward"], trees.index(batch, rows)
+        errors = jax.vmap(_forward_errors, (None, 0, 0))(
+            width, params["forward"], trees.index(batch, rows)
         )
-        return {"forward_loss": jnp.zeros(count).at[rows].add(errors.mean(-1))}
+        return {"forward_loss": jnp.zeros(count, errors.dtype).at[rows].add(errors.mean(-1))}
 
     def score(params: Tree, memory: Tree, steps: Transition) -> Array:
-        flat = trees.merge(steps)
-        predict = jax.vmap(lambda member: _predict(action_spec, width, member, flat))
+        flat = _with_action_vectors(action_spec, params, trees.merge(steps))
+        predict = jax.vmap(lambda member: _predict(width, member, flat))
         return predict(params["forward"]).var(0).mean(-1)
 
     return assemble(Model(init, frozen.embed, losses), Rule(score), **training)
@@ -95,7 +96,7 @@ def controllable(
     """An embedding from which an inverse model tells the action. A `forward` model may learn to
     predict it, but never changes it, which could make it collapse."""
     network = encoder or networks.observation_encoder(64)
-    inverse = networks.mlp((width,), action_size(action_spec))
+    size = action_size(action_spec)
 
     def embed(params: Tree, obs: Array) -> Array:
         return embed_with(network, params["encoder"], obs)
@@ -104,48 +105,67 @@ def controllable(
         keys = jax.random.split(key, 3)
         params = {"encoder": network.init(keys[0], obs)}
         embeddings = embed(params, obs)
-        params["inverse"] = inverse.init(keys[1], embeddings, embeddings)
+        params["inverse"] = networks.mlp((width,), size).init(keys[1], embeddings, embeddings)
         if forward:
             params["forward"] = _init_forward(keys[2], action_spec, width, embeddings)
-        return params
+        return with_action_reader(action_spec, params)
 
     def losses(params: Tree, batch: Transition) -> dict[str, Array]:
         batch = _embedded(Model(init, embed), params, batch)
+        batch = _with_action_vectors(action_spec, params, batch)
+        action = batch.action
+        inverse = networks.mlp((width,), action.shape[1])
         guess = inverse.apply(params["inverse"], batch.obs, batch.next_obs)
-        action = action_vectors(action_spec, batch.action)
-        if isinstance(action_spec, Discrete):
+        if isinstance(action_spec, Discrete) and action.shape[1] > 1:
             found = {"inverse_loss": optax.softmax_cross_entropy(guess, action)}
         else:
             found = {"inverse_loss": jnp.square(guess - action).mean(-1)}
         if forward:
             detached = jax.lax.stop_gradient(batch)
-            errors = _forward_errors(action_spec, width, params["forward"], detached)
+            errors = _forward_errors(width, params["forward"], detached)
             found["forward_loss"] = errors.mean(-1)
         return found
 
     return Model(init, embed, losses)
 
 
-def embed_with(encoder: Network, params: Tree, obs: Array) -> Array:
+def embed_with(encoder: Network, params: Tree, obs: Tree) -> Array:
     """Applies a user's encoder, which may return an `encoding.Encoding`."""
     output = encoder.apply(params, obs)
     embeddings = getattr(output, "embedding", output)
-    checks.shape((len(obs), None), **{"the encoder's output": embeddings})
+    checks.shape((len(jax.tree.leaves(obs)[0]), None), **{"the encoder's output": embeddings})
     return embeddings
 
 
 def action_size(spec: ActionSpec) -> int:
-    if not isinstance(spec, Discrete | Box):
-        raise checks.UsageError(f"action_spec must be Discrete or a Box, but is {spec}")
-    return spec.num_values if isinstance(spec, Discrete) else math.prod(spec.shape)
+    leaves = jax.tree.leaves(spec)
+    if not (leaves and all(isinstance(leaf, Spec) for leaf in leaves)):
+        raise checks.UsageError(f"action_spec must be a spec, such as Discrete(4), but is {spec}")
+    return jax.eval_shape(lambda: observations.vectors(spec, envs.zeros(spec, 1))).shape[1]
 
 
-def action_vectors(spec: ActionSpec, action: Array) -> Array:
-    """A batch of actions as [N, `action_size`]; discrete ones become one-hot."""
-    checks.shape((None, *getattr(spec, "shape", ())), action=action)
-    if isinstance(spec, Discrete):
-        return jax.nn.one_hot(jnp.asarray(action, jnp.int32), spec.num_values, dtype=jnp.float32)
-    return trees.flatten(action)
+def with_action_reader(spec: ActionSpec, params: Tree) -> Tree:
+    """`params`, which then say how `action_vectors` reads any action but a plain `Discrete`."""
+    return observations.attach(
+        params, action_reader=None if _plain(spec) else observations.reader(spec)
+    )
+
+
+def action_vectors(spec: ActionSpec, params: Tree, action: Tree) -> Array:
+    """A batch of actions as [N, `action_size`], with their categories one-hot."""
+    jax.tree.map(lambda own, given: checks.shape((None, *own.shape), action=given), spec, action)
+    if _plain(spec):
+        return observations.one_hot(spec, action)
+    reader = observations.readers(params).get("action_reader")
+    return trees.flatten(reader.one_hot(action) if reader else action)
+
+
+def _plain(spec: ActionSpec) -> bool:
+    return isinstance(spec, Discrete) and spec.start == 0
+
+
+def _with_action_vectors(spec: ActionSpec, params: Tree, batch: Transition) -> Transition:
+    return batch._replace(action=action_vectors(spec, params, batch.action))
 
 
 def _embedded(model: Model, params: Tree, batch: Transition) -> Transition:
@@ -162,10 +182,9 @@ def _forward_model(width: int, embeddings: Array) -> Network:
     return networks.mlp((width,), embeddings.shape[1], output_variance=1.0)
 
 
-def _predict(spec: ActionSpec, width: int, params: Tree, batch: Transition) -> Array:
-    action = action_vectors(spec, batch.action)
-    return _forward_model(width, batch.obs).apply(params, batch.obs, action)
+def _predict(width: int, params: Tree, batch: Transition) -> Array:
+    return _forward_model(width, batch.obs).apply(params, batch.obs, batch.action)
 
 
-def _forward_errors(spec: ActionSpec, width: int, params: Tree, batch: Transition) -> Array:
-    return jnp.square(_predict(spec, width, params, batch) - batch.next_obs)
+def _forward_errors(width: int, params: Tree, batch: Transition) -> Array:
+    return jnp.square(_predict(width, params, batch) - batch.next_obs)

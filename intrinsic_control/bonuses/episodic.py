@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, moments, rewards
+from intrinsic_control import checks, moments, rewards, trees
 from intrinsic_control.bonuses import combinators, dynamics, recall
 from intrinsic_control.bonuses.assembly import Model, Rule, assemble
 from intrinsic_control.bonuses.dynamics import ActionSpec
@@ -25,9 +25,12 @@ def e3b(
     plus φφᵀ for each earlier state of the episode. φ and the other arguments are as for `icm`."""
     checks.positive(ridge=ridge)
 
+    def identity(size: int) -> Array:
+        return (jnp.eye(size) / ridge**0.5).astype(jnp.float32)
+
     def blank(steps: Transition) -> Array:
         num_envs, size = steps.obs.shape[1:]
-        return jnp.tile(jnp.eye(size, dtype=jnp.float32) / ridge**0.5, (num_envs, 1, 1))
+        return jnp.tile(identity(size), (num_envs, 1, 1))
 
     # We keep R with C⁻¹ = RᵀR. Rounding would in time make C⁻¹ itself indefinite.
     def visit(root: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:
@@ -37,8 +40,7 @@ def e3b(
         back = jnp.dot(whitened, root, precision="highest")
         root -= jnp.outer(whitened / (grown + jnp.sqrt(grown)), back)
         score = jnp.sum(jnp.dot(root, after, precision="highest") ** 2)
-        cleared = jnp.eye(len(root), dtype=root.dtype) / ridge**0.5
-        return jax.lax.cond(done, lambda: cleared, lambda: root), score
+        return jnp.where(done, identity(len(root)), root.astype(jnp.float32)), score
 
     def play(roots: Array, steps: Transition, mask: Array) -> tuple[Array, Array]:
         streams = [x.swapaxes(0, 1) for x in (steps.obs, steps.next_obs, steps.done, mask)]
@@ -117,19 +119,23 @@ def episodic_counts(*, capacity: int = 1000) -> Bonus:
     checks.count(capacity=capacity)
 
     def init(key: Array, obs: Array) -> Tree:
-        return {"fixed": jax.random.bits(key, (1, obs[0].size), jnp.uint32) | 1}
+        return {"fixed": jax.random.bits(key, (1, trees.flatten(obs).shape[1]), jnp.uint32) | 1}
 
     def fingerprint(params: Tree, obs: Array) -> Array:
-        bits = jnp.where(obs == 0, 0, obs.view(jnp.uint32)).reshape(len(obs), -1)
+        obs = trees.flatten(obs)
+        bits = jnp.where(obs == 0, 0, obs.view(jnp.uint32))
         # Small whole numbers differ only in their high bits, which a product would lose.
         return jnp.sum((bits ^ (bits >> 15)) * params["fixed"], axis=1, dtype=jnp.uint32)
 
-    def of_one_env(recent: recall.Recent, stream: Transition) -> Array:
-        items, seen = recall.visible(recent, stream.obs, stream.done, _all(stream))
-        return jax.lax.rsqrt(1.0 + jnp.sum(seen & (items[None] == stream.next_obs[:, None]), 1))
+    def rarity(
+        recent: recall.Recent, obs: Array, next_obs: Array, done: Array, mask: Array
+    ) -> Array:
+        items, seen = recall.visible(recent, obs, done, mask)
+        visits = jnp.sum(seen & (items[None] == next_obs[:, None]), 1, dtype=jnp.float32)
+        return jax.lax.rsqrt(1 + visits)
 
     rule = Rule(
-        score=lambda params, recent, steps: jax.vmap(of_one_env, (0, 1), 1)(recent, steps),
+        score=lambda params, recent, steps: recall.compare(rarity, recent, steps, _all(steps)),
         init=lambda steps: recall.init(steps, capacity),
         remember=recall.store,
         per_env=True,

@@ -21,6 +21,9 @@ from intrinsic_control.types import (
     Tree,
 )
 
+_RESOLUTION = 2e-3
+_CLIP = 1e4  # A coordinate that has never varied has no scale to divide by.
+
 
 class SurpriseState(NamedTuple):
     params: Tree
@@ -53,18 +56,20 @@ def surprise(
     threshold: Scalar = 5.0,
     warmup: int = 10_000,
     memory: Scalar = 100_000,
+    resolution: Scalar = 0.0,
 ) -> Surprise:
     """Scores 1 where some coordinate's prediction error exceeds μ + `threshold`·σ, else 0.
 
     `network` maps a standardized observation [N, D] and an action [N, A] (one-hot, if it is
     discrete) to the standardized change [N, D]. μ and σ are those of the last `memory` or so
-    training errors, with σ at least 0.01. Nothing surprises until the model has trained on
-    `warmup` transitions.
+    training errors. σ is at least `resolution`, in the observation's units, or by default 0.2% of
+    that coordinate's own deviation. Nothing surprises until the model has trained on `warmup`
+    transitions.
 
     With `groups` [K, D], such as `TaskSpace.masks`, scores get a last axis [K]. An update is one
     step of `optimizer`.
     """
-    checks.in_range(threshold=threshold)
+    checks.in_range(threshold=threshold, resolution=resolution)
     checks.count(0, warmup=warmup)
     checks.positive(memory=memory)
 
@@ -73,12 +78,12 @@ def surprise(
         if groups is not None:
             checks.shape((None, obs.shape[1]), groups=groups)
         params = network.init(key, obs, action)
-        blank = moments.init(obs.shape[1:])
+        blank = moments.init(obs.shape[1:], floor=resolution)
         return SurpriseState(params, optimizer.init(params), blank, blank, blank)
 
     def errors(state: SurpriseState, transitions: Transition) -> tuple[Array, Array]:
         residual = _residual(network, state.params, state, transitions)
-        usual = state.errors.mean, moments.deviation(state.errors)
+        usual = state.errors.mean, moments.deviation(state.errors, floor=_least(state))
         return _raw(state, residual), surprise_limit(*usual, threshold=threshold)
 
     def score(state: SurpriseState, transitions: Transition) -> Array:
@@ -87,6 +92,9 @@ def surprise(
         if groups is not None:
             surprising = surprising[:, None] & jnp.asarray(groups, bool)[None]
         scores = surprising.any(axis=-1).astype(jnp.float32)
+        scores = trees.select(
+            jnp.isnan(error + limit[None]).any(1), jnp.full_like(scores, jnp.nan), scores
+        )
         return scores.reshape(*jnp.shape(transitions.obs)[:-1], *scores.shape[1:])
 
     def update(
@@ -157,10 +165,19 @@ def _residual(
 ) -> Array:
     obs, action, next_obs = _arrays(transitions)
     checks.shape((None, len(state.observations.mean)), obs=obs)
-    prediction = network.apply(params, moments.standardize(state.observations, obs), action)
+    prediction = network.apply(
+        params, moments.standardize(state.observations, obs, clip=_CLIP), action
+    )
     checks.shape(obs.shape, **{"the network's output": prediction})
-    return prediction - moments.standardize(state.changes, next_obs - obs)
+    change = next_obs - obs
+    return prediction - moments.standardize(state.changes, change, floor=_least(state), clip=1e30)
 
 
 def _raw(state: SurpriseState, residual: Array) -> Array:
-    return jnp.abs(residual) * moments.deviation(state.changes)[None]
+    return jnp.abs(residual) * moments.deviation(state.changes, floor=_least(state))[None]
+
+
+def _least(state: SurpriseState) -> Array:
+    """The least deviation of a change or an error, where no `resolution` was given."""
+    seen = state.observations
+    return jnp.where(seen.floor > 0, 0.0, _RESOLUTION * moments.deviation(seen))

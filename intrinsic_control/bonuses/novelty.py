@@ -5,21 +5,23 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, networks
+from intrinsic_control import checks, networks, trees
 from intrinsic_control.bonuses.assembly import Model, Rule, assemble
-from intrinsic_control.bonuses.combinators import viewing
 from intrinsic_control.bonuses.dynamics import embed_with
 from intrinsic_control.types import Array, Bonus, Network, Transition, Tree
 
 
-def rnd(*, encoder: Network | None = None, newest_frame: bool = True, **training: Any) -> Bonus:
+def rnd(
+    *, encoder: Network | None = None, newest_frame: bool | None = None, **training: Any
+) -> Bonus:
     """Random network distillation (Burda et al., 2019): the mean of (f̂(s′) − f(s′))², where f is
     a fixed random network and f̂ learns to imitate it.
 
     Args:
         encoder: the form of both, [N, ...] -> [N, size]; by default
             `networks.observation_encoder(64)`.
-        newest_frame: take frames with four channels for a stack, and look only at the last.
+        newest_frame: look only at the last frame of a stack. By default that is one which the
+            `observation_spec` declares; True also declares frames with four channels one.
         training: `optimizer` and `batch_size`; see `assemble`.
     """
     network = encoder or networks.observation_encoder(64)
@@ -35,13 +37,9 @@ def rnd(*, encoder: Network | None = None, newest_frame: bool = True, **training
         target, guess = (embed_with(network, params[name], obs) for name in ("fixed", "predictor"))
         return jnp.square(guess - target).mean(-1)
 
-    def newest(obs: Tree) -> Tree:
-        stacked = networks.is_frame(getattr(obs, "shape", ())[1:]) and obs.shape[3] == 4
-        return obs[..., 3:] if stacked else obs
-
     model = Model(init, error, lambda params, batch: {"loss": error(params, batch.next_obs)})
-    bonus = assemble(model, Rule(lambda params, memory, steps: steps.next_obs), **training)
-    return viewing(newest, bonus) if newest_frame else bonus
+    rule = Rule(lambda params, memory, steps: steps.next_obs)
+    return assemble(model, rule, newest_frame=newest_frame, **training)
 
 
 def hashed_counts(*, bits: int = 32, buckets: int = 2**20, settle: int = 1000) -> Bonus:
@@ -50,14 +48,14 @@ def hashed_counts(*, bits: int = 32, buckets: int = 2**20, settle: int = 1000) -
 
     A code says on which side of `bits` random planes a state lies; more bits tell more states
     apart. The planes are placed by the moments of the first `settle` observations, so counts begin
-    after those. Codes share `buckets` counters.
+    after those. Codes share `buckets` counters, which stop at 4 billion.
     """
     checks.count(bits=bits, buckets=buckets)
     checks.count(0, settle=settle)
 
     def init(key: Array, obs: Array) -> Tree:
         plane_key, offset_key, salt_key = jax.random.split(key, 3)
-        size = obs[0].size
+        size = trees.flatten(obs).shape[1]
         planes = jax.random.normal(plane_key, (size, bits), jnp.float32) / size**0.5
         # Planes through the mean would tell only directions apart.
         offsets = 2 * jax.random.normal(offset_key, (1, bits), jnp.float32)
@@ -65,17 +63,22 @@ def hashed_counts(*, bits: int = 32, buckets: int = 2**20, settle: int = 1000) -
 
     def bucket(params: Tree, obs: Array) -> Array:
         planes, offsets, salts = params["fixed"]
-        sides = jnp.dot(obs.reshape(len(obs), -1), planes, precision="highest") > offsets
+        sides = jnp.dot(trees.flatten(obs), planes, precision="highest") > offsets
         return jnp.sum(salts * sides, axis=1, dtype=jnp.uint32) % buckets
 
     def remember(memory: Tree, steps: Transition, mask: Array) -> Tree:
         counts, seen = memory
         seen = jnp.minimum(seen + mask.sum(dtype=jnp.int32), settle)
-        return counts.at[steps.next_obs].add((mask & (seen >= settle)).astype(jnp.float32)), seen
+        room = counts[steps.next_obs] < jnp.uint32(2**32 - 1 - mask.size)
+        return counts.at[steps.next_obs].add(
+            (mask & room & (seen >= settle)).astype(jnp.uint32)
+        ), seen
 
     rule = Rule(
-        score=lambda params, memory, steps: jax.lax.rsqrt(1 + memory[0][steps.next_obs]),
-        init=lambda steps: (jnp.zeros(buckets, jnp.float32), jnp.int32(0)),
+        score=lambda params, memory, steps: jax.lax.rsqrt(
+            1 + memory[0][steps.next_obs].astype(jnp.float32)
+        ),
+        init=lambda steps: (jnp.zeros(buckets, jnp.uint32), jnp.int32(0)),
         remember=remember,
     )
     return assemble(Model(init, bucket), rule, clip=20.0, settle=settle)

@@ -1,18 +1,23 @@
-"""Each environment's recent states, against which a whole rollout is compared at once."""
+"""Each environment's recent states, against which many steps are compared at once."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control.types import Array, Transition
+from intrinsic_control.types import Array, Transition, Tree
+
+_BLOCK = 512  # Steps compared at once. Memory and time grow with its square.
+_ENVS_AT_ONCE = 8
 
 
 class Recent(NamedTuple):
     items: Array
     """[B, capacity, ...]: a ring."""
     stored: Array
-    """[B]: how many have been written since the ring was last cleared."""
+    """[B]: how many have been written since the ring was last cleared, less whole rounds of a
+    ring that is full."""
 
 
 def init(steps: Transition, capacity: int) -> Recent:
@@ -34,6 +39,35 @@ def visible(recent: Recent, obs: Array, done: Array, mask: Array) -> tuple[Array
     return jnp.concatenate([recent.items, obs]), jnp.concatenate([old, new], axis=1) & fresh
 
 
+def compare(
+    of_one_env: Callable[..., Array], recent: Recent, steps: Transition, mask: Array
+) -> Array:
+    """`of_one_env(recent, obs, next_obs, done, mask)` for each environment, as [T, B, ...]. A long
+    rollout is taken in blocks, each of which finds the earlier ones stored."""
+    length = len(mask)
+    blocks = -(-length // _BLOCK)
+    size = -(-length // blocks)
+
+    def in_blocks(stream: Array) -> Array:
+        padded = jnp.pad(stream, [(0, blocks * size - length)] + [(0, 0)] * (stream.ndim - 1))
+        return padded.reshape(blocks, size, *stream.shape[1:])
+
+    def once(recent: Recent, block: Tree) -> tuple[Recent, Array]:
+        obs, _, done, mask = block
+        return _store(recent, obs, done, mask), of_one_env(recent, *block)
+
+    def whole(env: Tree) -> Array:
+        recent, *streams = env
+        if blocks == 1:
+            return of_one_env(recent, *streams)
+        return jax.lax.collapse(jax.lax.scan(once, recent, list(map(in_blocks, streams)))[1], 0, 2)[
+            :length
+        ]
+
+    streams = (x.swapaxes(0, 1) for x in (steps.obs, steps.next_obs, steps.done, mask))
+    return jax.lax.map(whole, (recent, *streams), batch_size=_ENVS_AT_ONCE).swapaxes(0, 1)
+
+
 def nearest(recent: Recent, steps: Transition, mask: Array, k: int) -> Array:
     """[T, B, k]: the squared distances from each `next_obs` to its nearest `visible` items, in
     rising order; infinite where there are fewer."""
@@ -46,22 +80,23 @@ def nearest(recent: Recent, steps: Transition, mask: Array, k: int) -> Array:
         squared = jnp.sum((items[places] - next_obs[:, None]) ** 2, axis=-1)
         return jnp.where(found > -jnp.inf, squared, jnp.inf)
 
-    streams = (x.swapaxes(0, 1) for x in (steps.obs, steps.next_obs, steps.done, mask))
-    return jax.lax.map(lambda env: of_one_env(*env), (recent, *streams), batch_size=8).swapaxes(
-        0, 1
-    )
+    return compare(of_one_env, recent, steps, mask)
 
 
 def store(recent: Recent, steps: Transition, mask: Array) -> Recent:
     """Adds each step's `obs` where `mask` holds. Even a masked episode's end clears it."""
+    return jax.vmap(_store, (0, 1, 1, 1))(recent, steps.obs, steps.done, mask)
 
-    def of_one_env(recent: Recent, obs: Array, done: Array, mask: Array) -> Recent:
-        capacity = len(recent.items)
-        kept = mask & (jnp.cumsum(done[::-1])[::-1] == 0)
-        number = jnp.where(done.any(), 0, recent.stored) + jnp.cumsum(kept, dtype=jnp.int32)
-        slots = jnp.where(
-            kept & (number[-1] - number < capacity), (number - 1) % capacity, capacity
-        )
-        return Recent(recent.items.at[slots].set(obs, mode="drop"), number[-1])
 
-    return jax.vmap(of_one_env, (0, 1, 1, 1))(recent, steps.obs, steps.done, mask)
+def _store(recent: Recent, obs: Array, done: Array, mask: Array) -> Recent:
+    capacity = len(recent.items)
+
+    def folded(stored: Array) -> Array:
+        return jnp.where(stored > capacity, capacity + stored % capacity, stored)
+
+    kept = mask & (jnp.cumsum(done[::-1])[::-1] == 0)
+    number = jnp.where(done.any(), 0, folded(recent.stored)) + jnp.cumsum(kept, dtype=jnp.int32)
+    slots = jnp.where(kept & (number[-1] - number < capacity), (number - 1) % capacity, capacity)
+    return Recent(
+        recent.items.at[slots].set(obs.astype(recent.items.dtype), mode="drop"), number[-1]
+    )

@@ -25,7 +25,7 @@ def diayn(num_skills: int, *, encoder: Network | None = None, **training: Any) -
 
     def log_q(params: Tree, obs: Array) -> Array:
         logits = embed_with(network, params["discriminator"], obs)
-        checks.shape((len(obs), num_skills), **{"the encoder's output": logits})
+        checks.shape((None, num_skills), **{"the encoder's output": logits})
         return jax.nn.log_softmax(logits)
 
     def losses(params: Tree, batch: Transition) -> dict[str, Array]:

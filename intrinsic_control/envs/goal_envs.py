@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import checks, rewards
+from intrinsic_control import checks, observations, rewards
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.types import Array, Box, Env, TimeStep, Tree
 
@@ -79,6 +79,8 @@ def tasks_in_turn(env: TaskEnv) -> TasksInTurn:
         step=step,
         steps_per_action=env.steps_per_action,
         success_radius=env.success_radius,
+        close=env.close,
+        restorable=env.restorable,
         task_names=tuple(env.tasks),
     )
 
@@ -91,10 +93,12 @@ def paid_for_progress(env: Env, *, unit: float) -> Env:
 
     def paid(state: Tree, timestep: TimeStep, before: Array) -> tuple[Tree, TimeStep]:
         after = timestep.final_obs
-        progress = rewards.goal_progress(before, after["achieved_goal"], after["desired_goal"])
+        points = before, after["achieved_goal"], after["desired_goal"]
+        spec = env.observation_spec["achieved_goal"]
+        progress = rewards.goal_progress(*(observations.vectors(spec, x) for x in points))
         info = {"raw_reward": timestep.reward, **timestep.info}
-        timestep = timestep._replace(reward=progress / unit, info=info)
-        return (state, jnp.copy(timestep.obs["achieved_goal"])), timestep
+        timestep = timestep._replace(reward=(progress / unit).astype(jnp.float32), info=info)
+        return (state, jax.tree.map(jnp.copy, timestep.obs["achieved_goal"])), timestep
 
     def reset(key: Array) -> tuple[Tree, TimeStep]:
         state, timestep = env.reset(key)

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from intrinsic_control import checks
+from intrinsic_control import checks, counters
 from intrinsic_control.agents.planning import TaskPlanning
 from intrinsic_control.envs.task_env import TaskEnv
 from intrinsic_control.experiment.evaluation import evaluate
@@ -42,7 +42,8 @@ def competence(parts: TaskPlanning, env: TaskEnv, *, final_rounds: int = 5) -> E
     def evaluator(key: Array, state: TrainState, *, final: bool) -> dict[str, Any]:
         rounds = [measure(key, n, state.params) for n in range(final_rounds if final else 1)]
         solved, plans, chances = zip(*jax.device_get(rounds), strict=True)
-        practice = np.asarray(state.agent_state.practice, np.int64) * env.steps_per_action
+        learned = state.agent_state
+        practice = counters.total(learned.practice_laps, learned.practice) * env.steps_per_action
 
         def named(values: np.ndarray) -> dict[str, Any]:
             return dict(zip(names, values.tolist(), strict=True))

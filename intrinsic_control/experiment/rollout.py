@@ -48,7 +48,7 @@ def unroll(
 
     def once(actor: Actor, key: Array) -> tuple[Actor, Tree]:
         actor, transition, extras = step(key, env, policy, params, actor)
-        return actor, (transition, actor.timestep.info, extras)
+        return actor, (transition, actor.timestep.described(None).info, extras)
 
     actor, (transitions, info, extras) = jax.lax.scan(once, actor, jax.random.split(key, length))
     return actor, Trajectory(transitions, info, extras, actor.carry, actor.timestep)
@@ -96,6 +96,10 @@ def _unroll_in_halves(
         lambda *halves: jnp.concatenate(halves), (front_end, carries[0]), (back_end, carries[1])
     )
     trajectory = Trajectory(
-        Transition.between(obs, action, results), results.info, extras, carry, timestep
+        Transition.between(obs, action, results),
+        results.described(None).info,
+        extras,
+        carry,
+        timestep,
     )
     return Actor(actor.env_state, timestep, carry), trajectory

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import devices
+from intrinsic_control import devices, specs
 from intrinsic_control.experiment import episodes, rollout
-from intrinsic_control.types import Agent, Array, ArrayLike, Env, Metrics, Tree
+from intrinsic_control.types import Agent, Array, ArrayLike, Env, Metrics, Specs, Tree
 
 
 class TrainState(NamedTuple):
@@ -65,11 +65,13 @@ def trainer(env: Env, agent: Agent) -> Trainer:
         reset_key, params_key, carry_key, agent_key = jax.random.split(key, 4)
         env_state, timestep = env.reset(reset_key)
         params = agent.policy.init(params_key, timestep)
+        specs.require_playable(agent.policy.action_spec(params, timestep), env.action_spec)
         carry = agent.policy.initial_carry(carry_key, params, timestep)
+        described = timestep.described(Specs.of(env.observation_spec, env.action_spec))
         state = TrainState(
             iteration=jnp.int32(0),
             params=params,
-            agent_state=agent.init(agent_key, params, timestep),
+            agent_state=agent.init(agent_key, params, described),
             actor=rollout.Actor(env_state, timestep, carry),
             episodes=episodes.init(env.num_envs),
             metric_sums={},
@@ -82,7 +84,9 @@ def trainer(env: Env, agent: Agent) -> Trainer:
     def step(key: Array, state: TrainState) -> TrainState:
         sums = state.metric_sums
         state, metrics = iterate(key, state._replace(metric_sums={}))
-        return state._replace(metric_sums=jax.tree.map(jnp.add, sums, metrics))
+        return state._replace(
+            metric_sums=jax.tree.map(lambda x, y: (x + y).astype(x.dtype), sums, metrics)
+        )
 
     def advance(key: Array, state: TrainState, until: ArrayLike) -> TrainState:
         def unfinished(state: TrainState) -> Array:
@@ -95,7 +99,7 @@ def trainer(env: Env, agent: Agent) -> Trainer:
         return state._replace(
             agent_state=agent.restart(state.agent_state, state.params, state.actor.timestep),
             actor=rollout.start(key, env, agent.policy, state.params),
-            episodes=state.episodes._replace(running=jnp.zeros(env.num_envs)),
+            episodes=state.episodes._replace(running=jnp.zeros(env.num_envs, jnp.float32)),
         )
 
     steps = agent.unroll_length * env.num_envs * env.steps_per_action

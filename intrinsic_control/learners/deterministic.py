@@ -13,6 +13,7 @@ from intrinsic_control.learners.replay_learning import (
     OffPolicy,
     centre_and_reach,
     memoryless,
+    on_features,
     td_target,
 )
 from intrinsic_control.types import Array, Learner, Metrics, Network, Scalar, Transition, Tree
@@ -69,14 +70,16 @@ def td3(
 
     def explore(key: Array, params: Tree, obs: Tree) -> Array:
         noise_key, random_key = jax.random.split(key)
-        action = intend(params, features(obs))
-        action = jnp.clip(action + noise * jax.random.normal(noise_key, action.shape), -1, 1)
-        draws = jax.random.uniform(random_key, (len(action), size + 1))
+        action = intend(params, obs)
+        action = jnp.clip(
+            action + noise * jax.random.normal(noise_key, action.shape, action.dtype), -1, 1
+        )
+        draws = jax.random.uniform(random_key, (len(action), size + 1), action.dtype)
         action = trees.select(draws[:, 0] < random_share, 2 * draws[:, 1:] - 1, action)
         return centre + reach * action
 
     def init(key: Array, params: Tree, batch: Transition) -> DeterministicState:
-        critics = ensemble.init(key, features(batch.obs), size)
+        critics = ensemble.init(key, batch.obs, size)
         targets = jax.tree.map(jnp.copy, (params, critics))
         optimizers = optimizer.init(params), optimizer.init(critics)
         return DeterministicState(critics, targets, *optimizers, jnp.int32(0))
@@ -84,10 +87,12 @@ def td3(
     def update(
         key: Array, state: DeterministicState, params: Tree, batch: Transition
     ) -> tuple[DeterministicState, Tree, Metrics]:
-        inputs, next_inputs = features(batch.obs), features(batch.next_obs)
+        inputs, next_inputs = batch.obs, batch.next_obs
         checks.shape((len(inputs), size), action=batch.action)
         slow_actor, slow_critics = state.targets
-        blur = target_noise * jnp.clip(jax.random.normal(key, batch.action.shape), -2.5, 2.5)
+        blur = target_noise * jnp.clip(
+            jax.random.normal(key, batch.action.shape, jnp.float32), -2.5, 2.5
+        )
         next_action = jnp.clip(intend(slow_actor, next_inputs) + blur, -1, 1)
         next_value = ensemble.lowest(slow_critics, next_inputs, next_action)
         target = jnp.clip(td_target(batch, next_value, discount=discount), *value_range)
@@ -118,12 +123,11 @@ def td3(
         )
         return state, params, {"critic_loss": critic_loss, "target_value": target.mean()}
 
-    return OffPolicy(
-        "td3",
-        memoryless(lambda key, obs: actor.init(key, features(obs)), explore),
-        Learner(init, update),
-        lambda params, obs: centre + reach * intend(params, features(obs)),
-    )
+    def best_action(params: Tree, obs: Tree) -> Array:
+        return centre + reach * intend(params, obs)
+
+    policy = memoryless(actor.init, explore, action_spec)
+    return on_features(OffPolicy("td3", policy, Learner(init, update), best_action, True), features)
 
 
 def ddpg(

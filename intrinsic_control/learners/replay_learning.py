@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import checks, moments
+from intrinsic_control import checks, masks, moments, observations
 from intrinsic_control.trees import flatten
 from intrinsic_control.types import (
     Array,
@@ -32,6 +32,8 @@ class OffPolicy(NamedTuple):
     learner: Learner
     best_action: Callable[[Tree, Tree], Array]
     """(params, obs) -> the action without exploration"""
+    takes_discounts: bool = False
+    """Whether the learner heeds the `discount` of an `SMDPTransition`, as `td_target` does."""
 
     @property
     def greedy(self) -> Policy:
@@ -43,14 +45,40 @@ class OffPolicy(NamedTuple):
         return replace(self.policy, act=act)
 
 
+class SMDPTransition(NamedTuple):
+    """A `Transition` that stands for a whole option."""
+
+    obs: Tree
+    action: Tree
+    reward: Array
+    next_obs: Tree
+    terminated: Array
+    truncated: Array
+    discount: Array
+    """γᵏ for an option of k steps: a factor on the learner's own discount."""
+
+    @property
+    def done(self) -> Array:
+        return self.terminated | self.truncated
+
+
 def memoryless(
-    init: Callable[[Array, Tree], Tree], choose: Callable[[Array, Tree, Tree], Array]
+    init: Callable[[Array, Tree], Tree],
+    choose: Callable[[Array, Tree, Tree], Array],
+    action_spec: Tree = None,
 ) -> Policy:
     """A policy from `init(key, obs) -> params` and `choose(key, params, obs) -> action`."""
+
+    def start(key: Array, timestep: TimeStep) -> Tree:
+        if isinstance(action_spec, Box) and masks.available(timestep.obs) is not None:
+            raise checks.UsageError("a mask of what is available cannot restrict a Box of actions")
+        return init(key, timestep.obs)
+
     return Policy(
-        init=lambda key, timestep: init(key, timestep.obs),
+        init=start,
         initial_carry=lambda key, params, timestep: (),
         act=lambda key, params, carry, timestep: (carry, choose(key, params, timestep.obs), ()),
+        action_spec=lambda params, timestep: action_spec,
     )
 
 
@@ -60,46 +88,78 @@ def standardized(
     """`algorithm` on `features(obs)`, which are standardized by the running moments of its
     batches and clipped to ±`clip`. The parameters are a dict of "moments" and "policy"."""
     checks.positive(clip=clip)
+    return on_features(algorithm, features, clip=clip)
 
-    def see(params: Tree, obs: Tree) -> Array:
-        return jnp.clip(moments.standardize(params["moments"], features(obs)), -clip, clip)
+
+def on_features(
+    algorithm: OffPolicy, features: Callable[[Tree], Array], *, clip: Scalar | None = None
+) -> OffPolicy:
+    """`algorithm` on `features(obs)`, with the mask of `obs`; with a `clip`, `standardized`."""
+
+    def vector(params: Tree, obs: Tree) -> Array:
+        return features(observations.prepare(params, obs))
+
+    def see(params: Tree, obs: Tree) -> Tree:
+        x = vector(params, obs)
+        x = x if clip is None else moments.standardize(params["moments"], x, clip=clip)
+        return masks.carried(obs, x)
+
+    def inner(params: Tree) -> Tree:
+        return observations.detach(params) if clip is None else params["policy"]
+
+    def outer(params: Tree, policy: Tree) -> Tree:
+        if clip is None:
+            return observations.attach(policy, **observations.readers(params))
+        return {**params, "policy": policy}
+
+    def view(params: Tree, timestep: TimeStep) -> TimeStep:
+        obs = see(params, timestep.obs)
+        return observations.shown(timestep, obs, obs, spec=())
 
     def see_both(params: Tree, batch: Transition) -> Transition:
         return batch._replace(obs=see(params, batch.obs), next_obs=see(params, batch.next_obs))
 
     def init_params(key: Array, timestep: TimeStep) -> Tree:
-        inputs = features(timestep.obs)
-        policy = algorithm.policy.init(key, timestep._replace(obs=inputs))
-        return {"moments": moments.init(inputs.shape[1:]), "policy": policy}
+        params = observations.attach({}, reader=observations.reader_for(timestep, features))
+        if clip is not None:
+            params["moments"] = moments.provisional(vector(params, timestep.obs))
+        return outer(params, algorithm.policy.init(key, view(params, timestep)))
 
     def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> Tree:
-        seen = timestep._replace(obs=see(params, timestep.obs))
-        return algorithm.policy.act(key, params["policy"], carry, seen)
+        return algorithm.policy.act(key, inner(params), carry, view(params, timestep))
+
+    def action_spec(params: Tree, timestep: TimeStep) -> Tree:
+        return algorithm.policy.action_spec(inner(params), view(params, timestep))
 
     def init(key: Array, params: Tree, batch: Transition) -> Tree:
-        return algorithm.learner.init(key, params["policy"], see_both(params, batch))
+        return algorithm.learner.init(key, inner(params), see_both(params, batch))
 
     def update(
         key: Array, state: Tree, params: Tree, batch: Transition
     ) -> tuple[Tree, Tree, Metrics]:
-        params = {**params, "moments": moments.update(params["moments"], features(batch.obs))}
+        if clip is not None:
+            seen = moments.update(params["moments"], vector(params, batch.obs))
+            params = {**params, "moments": seen}
         state, policy, metrics = algorithm.learner.update(
-            key, state, params["policy"], see_both(params, batch)
+            key, state, inner(params), see_both(params, batch)
         )
-        return state, {**params, "policy": policy}, metrics
+        return state, outer(params, policy), metrics
 
-    return OffPolicy(
-        algorithm.name,
-        replace(algorithm.policy, init=init_params, act=act),
-        Learner(init, update),
-        lambda params, obs: algorithm.best_action(params["policy"], see(params, obs)),
+    return algorithm._replace(
+        policy=replace(algorithm.policy, init=init_params, act=act, action_spec=action_spec),
+        learner=Learner(init, update),
+        best_action=lambda params, obs: algorithm.best_action(inner(params), see(params, obs)),
     )
 
 
-def td_target(transitions: Transition, next_value: Array, *, discount: Scalar) -> Array:
+def td_target(
+    transitions: Transition | SMDPTransition, next_value: Array, *, discount: Scalar
+) -> Array:
     """r + γV′, with V′ = 0 after termination but not after truncation. It has no gradient."""
     reward, terminated = transitions.reward, transitions.terminated
     checks.same_shape(reward=reward, terminated=terminated, next_value=next_value)
+    if isinstance(transitions, SMDPTransition):
+        discount = discount * transitions.discount
     return jax.lax.stop_gradient(reward + discount * jnp.where(terminated, 0.0, next_value))
 
 
@@ -110,7 +170,7 @@ class Critics(NamedTuple):
     copies: int
 
     def init(self, key: Array, inputs: Array, action_size: int) -> tuple[Tree, ...]:
-        action = jnp.zeros((len(inputs), action_size))
+        action = jnp.zeros((len(inputs), action_size), jnp.float32)
         keys = jax.random.split(key, self.copies)
         return tuple(self.network.init(key, inputs, action) for key in keys)
 
@@ -129,15 +189,18 @@ class Critics(NamedTuple):
 
 def centre_and_reach(action_spec: Tree) -> tuple[np.ndarray, np.ndarray]:
     """The middle of the action bounds and their half-width, each [1, A]."""
-    if not isinstance(action_spec, Box) or len(action_spec.shape) != 1:
+    floats = isinstance(action_spec, Box) and jnp.issubdtype(action_spec.dtype, jnp.floating)
+    if not floats or len(action_spec.shape) != 1:
         raise checks.UsageError(
-            f"action_spec is {action_spec}, but this learner needs a vector of continuous actions"
+            f"action_spec is {action_spec}, but this learner needs a vector of continuous actions; "
+            "A2C and PPO learn the other kinds"
         )
     low, high = (
         np.broadcast_to(np.asarray(bound, np.float32), (1, *action_spec.shape))
         for bound in (action_spec.low, action_spec.high)
     )
-    if not np.all(np.isfinite(low) & np.isfinite(high) & (low < high)):
+    # Some tasks write "unbounded" as the largest float.
+    if not np.all((np.abs(low) < 1e30) & (np.abs(high) < 1e30) & (low < high)):
         raise checks.UsageError(f"action_spec needs finite bounds, but has {low[0]} to {high[0]}")
     return (high + low) / 2, (high - low) / 2
 

@@ -14,6 +14,7 @@ from intrinsic_control.learners.replay_learning import (
     OffPolicy,
     centre_and_reach,
     memoryless,
+    on_features,
     td_target,
 )
 from intrinsic_control.types import (
@@ -59,15 +60,15 @@ def sac(
     size, ensemble = centre.shape[1], Critics(critic, 2)
 
     def explore(key: Array, params: Tree, obs: Tree) -> Array:
-        outputs = actor.apply(params, features(obs))
-        action, _ = squashed_gaussian.squash(outputs, jax.random.normal(key, (len(outputs), size)))
-        return centre + reach * action
+        outputs = actor.apply(params, obs)
+        noise = jax.random.normal(key, (len(outputs), size), jnp.float32)
+        return centre + reach * squashed_gaussian.squash(outputs, noise)[0]
 
     def best_action(params: Tree, obs: Tree) -> Array:
-        return centre + reach * jnp.tanh(actor.apply(params, features(obs))[:, :size])
+        return centre + reach * jnp.tanh(actor.apply(params, obs)[:, :size])
 
     def init(key: Array, params: Tree, batch: Transition) -> SACState:
-        critics = ensemble.init(key, features(batch.obs), size)
+        critics = ensemble.init(key, batch.obs, size)
         log_temperature = jnp.log(jnp.float32(initial_temperature))
         optimizer_state = optimizer.init((params, critics, log_temperature))
         return SACState(critics, jax.tree.map(jnp.copy, critics), log_temperature, optimizer_state)
@@ -75,9 +76,9 @@ def sac(
     def update(
         key: Array, state: SACState, params: Tree, batch: Transition
     ) -> tuple[SACState, Tree, Metrics]:
-        inputs, next_inputs = features(batch.obs), features(batch.next_obs)
+        inputs, next_inputs = batch.obs, batch.next_obs
         checks.shape((len(inputs), size), action=batch.action)
-        noise, next_noise = jax.random.normal(key, (2, len(inputs), size))
+        noise, next_noise = jax.random.normal(key, (2, len(inputs), size), jnp.float32)
         temperature = jnp.exp(state.log_temperature)
         next_action, next_log_density = squashed_gaussian.squash(
             actor.apply(params, next_inputs), next_noise
@@ -107,5 +108,5 @@ def sac(
         targets = optax.incremental_update(critics, state.target_critics, target_step)
         return SACState(critics, targets, log_temperature, optimizer_state), params, metrics
 
-    policy = memoryless(lambda key, obs: actor.init(key, features(obs)), explore)
-    return OffPolicy("sac", policy, Learner(init, update), best_action)
+    policy = memoryless(actor.init, explore, action_spec)
+    return on_features(OffPolicy("sac", policy, Learner(init, update), best_action, True), features)

@@ -7,16 +7,18 @@ from intrinsic_control.networks.mlp import mlp
 from intrinsic_control.networks.mlp_policy import mlp_policy
 from intrinsic_control.networks.nnx_adapter import from_nnx
 from intrinsic_control.networks.observation_encoder import (
-    is_frame,
+    has_frames,
     observation_encoder,
     policy_encoder,
 )
+from intrinsic_control.observations import is_frame
 
 __all__ = [
     "conv_encoder",
     "directed_worker",
     "feature_maps",
     "from_nnx",
+    "has_frames",
     "is_frame",
     "lstm_policy",
     "mlp",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, encoding
+from intrinsic_control import checks, encoding, observations
 from intrinsic_control.networks import convolution, dense
 from intrinsic_control.types import Array, ArrayLike, Network, Tree
 
@@ -81,6 +81,7 @@ def _as_frames(frames: ArrayLike) -> Array:
     if len(getattr(frames, "shape", ())) != 4:
         shapes = jax.tree.map(jnp.shape, frames)
         raise checks.UsageError(f"conv_encoder needs frames of shape [N, H, W, C], not {shapes}")
+    observations.is_frame(frames.shape[1:])  # It refuses channels that come first.
     return jnp.asarray(frames)
 
 
@@ -98,10 +99,11 @@ def without_background(encoder: Network, *, gain: int = 4) -> Network:
         checks.shape((None, *background.shape), frames=frames)
         if not jnp.issubdtype(frames.dtype, jnp.integer):
             raise checks.UsageError(f"frames must hold integers up to 255, not {frames.dtype}")
-        return gain * (frames.astype(jnp.int16) - background.astype(jnp.int16)[None])
+        wide = jnp.int16 if frames.dtype.itemsize == 1 else jnp.int32
+        return gain * (frames.astype(wide) - background.astype(wide)[None])
 
     def init(key: Array, frames: ArrayLike) -> Tree:
-        background = _as_frames(frames).mean(0).round()
+        background = _as_frames(frames).mean(0, dtype=jnp.float32).round()
         return {
             "background": background,
             "encoder": encoder.init(key, subtract(background, frames)),

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, encoding, trees
+from intrinsic_control import checks, encoding, masks, trees
 from intrinsic_control.actor_critic import ActorCritic
 from intrinsic_control.networks import dense
 from intrinsic_control.networks.action_heads import ActionHead, ActionSpec
@@ -18,17 +18,21 @@ def with_latent_state(encoder: Network, size: int) -> Network:
 
     def init(key: Array, obs: Tree) -> Tree:
         encoder_key, state_key = jax.random.split(key)
-        inner = encoder.init(encoder_key, obs)
-        percept = trees.flatten(encoding.encode(encoder, inner, obs).embedding)
+        inner = encoding.init(encoder, encoder_key, obs)
+        percept = trees.flatten(masks.inputs(encoding.encode(encoder, inner, obs).embedding))
         return {"percept": inner, "state": dense.init(state_key, percept.shape[1], size)}
 
     def apply(params: Tree, obs: Tree, known: Tree = None) -> encoding.Encoding:
         inner = encoding.encode(encoder, params["percept"], obs, known)
-        state = jax.nn.relu(dense.apply(params["state"], trees.flatten(inner.embedding)))
-        embedding = {"percept": inner.embedding, "state": state}
+        percept = masks.inputs(inner.embedding)
+        state = jax.nn.relu(dense.apply(params["state"], trees.flatten(percept)))
+        embedding = {"percept": percept, "state": state}
         return encoding.Encoding(embedding, state, inner.activations)
 
-    return Network(init, apply)
+    def observe(params: Tree, obs: Tree) -> Tree:
+        return {**params, "percept": encoding.observe(encoder, params["percept"], obs)}
+
+    return encoding.Encoder(init, apply).observing(observe)
 
 
 def directed_worker(

@@ -1,16 +1,17 @@
 """The recurrent actor-critic that serves as worker, manager or flat agent."""
 
 import math
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks
+from intrinsic_control import checks, observations
 from intrinsic_control.actor_critic import ActorCritic
 from intrinsic_control.networks import dense
-from intrinsic_control.networks.action_heads import ActionHead, ActionSpec
+from intrinsic_control.networks.action_heads import ActionHead, ActionSpec, require_goals
 from intrinsic_control.networks.recurrent import Readout, recurrent
-from intrinsic_control.types import Array, Sphere, Tree
+from intrinsic_control.types import Array, Box, Sphere, TimeStep, Tree
 
 
 def lstm_policy(
@@ -26,11 +27,11 @@ def lstm_policy(
     """An LSTM over the observation, the last action and its reward; linear policy and value.
 
     Args:
-        action_spec: `Discrete` (or a number of actions) for a softmax, or a float `Box` for a
-            Gaussian with a learned deviation, whose draws are clipped to the bounds, or a
-            `Sphere` for a direction.
-        num_goals: for a worker with discrete goals, their number; `obs["goal"]` becomes one-hot.
-            All other leaves of the observation are flattened and joined.
+        action_spec: any spec, or a number of actions. Categories, bits and a `Box` of integers get
+            softmaxes. A `Box` of floats gets a Gaussian with a learned deviation, whose ±1 are the
+            bounds and whose draws are clipped to them. A `Sphere` gets a direction.
+        num_goals: for a worker with `Discrete` goals, their number; `obs["goal"]` becomes a scaled
+            one-hot. All other leaves of the observation are joined, with categories one-hot.
         skip: let the policy and the value read the LSTM's input as well as its output.
         head_per_goal: add to the shared policy and value layers one of each goal's own. The shared
             ones learn what all goals have in common, such as the environment's reward.
@@ -67,19 +68,20 @@ def lstm_policy(
         return read(params["policy"]), read(params["value"])
 
     def sees(obs: Tree) -> Tree:
-        return _with_one_hot_goal(obs, num_goals)
+        if num_goals is None:
+            return obs
+        # Scaled to a mean square of 1, or hundreds of other inputs would drown it for a long time.
+        return {**obs, "goal": math.sqrt(num_goals) * jax.nn.one_hot(obs["goal"], num_goals)}
 
-    return recurrent(head, Readout(init, apply), sees=sees, width=width, dilation=dilation)
+    policy = recurrent(head, Readout(init, apply), sees=sees, width=width, dilation=dilation)
 
+    def checked_init(key: Array, timestep: TimeStep) -> Tree:
+        spec = observations.spec_of(timestep)
+        goal = spec.get("goal") if isinstance(spec, dict) else None
+        if num_goals:
+            require_goals(goal, num_goals)
+        elif isinstance(goal, Box) and not goal.shape and jnp.issubdtype(goal.dtype, jnp.integer):
+            raise checks.UsageError("give lstm_policy num_goals, as its goals are discrete")
+        return policy.init(key, timestep)
 
-def _with_one_hot_goal(obs: Tree, num_goals: int | None) -> Tree:
-    goal = obs.get("goal") if isinstance(obs, dict) else None
-    discrete = hasattr(goal, "dtype") and jnp.issubdtype(jnp.result_type(goal), jnp.integer)
-    if discrete != (num_goals is not None):
-        raise checks.UsageError(
-            "give lstm_policy num_goals if, and only if, it is a worker with discrete goals"
-        )
-    if num_goals is None:
-        return obs
-    # Scaled to a mean square of 1, or the hundreds of other inputs would drown it for a long time.
-    return {**obs, "goal": math.sqrt(num_goals) * jax.nn.one_hot(goal, num_goals)}
+    return replace(policy, init=checked_init)

@@ -5,10 +5,15 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import action_values, checks, trees
+from intrinsic_control import checks, masks, observations, trees
 from intrinsic_control.actor_critic import ActorCritic, Choice
 from intrinsic_control.distributions import Distribution
-from intrinsic_control.networks.action_heads import ActionHead, ActionSpec, one_or_more
+from intrinsic_control.networks.action_heads import (
+    ActionHead,
+    ActionSpec,
+    one_or_more,
+    require_goals,
+)
 from intrinsic_control.networks.mlp import mlp
 from intrinsic_control.types import Array, TimeStep, Tree
 
@@ -31,13 +36,14 @@ def mlp_policy(
     actor = mlp(hidden_sizes, (num_goals or 1) * head.size, activation=activation)
     critic = mlp(hidden_sizes, (num_goals or 1) * num_values, activation=activation)
 
-    def inputs(obs: Tree) -> Array:
-        if num_goals and not (isinstance(obs, dict) and jnp.ndim(obs.get("goal", 0)) == 1):
-            raise checks.UsageError("num_goals is for a worker with discrete goals")
-        return trees.flatten({**obs, "goal": None} if num_goals else obs)
+    def seen(obs: Tree) -> Tree:
+        return {**obs, "goal": None} if num_goals else obs
+
+    def inputs(params: Tree, obs: Tree) -> Array:
+        return trees.flatten(observations.prepare(params, seen(obs)))
 
     def predict(params: Tree, obs: Tree) -> tuple[Distribution, Array]:
-        x = inputs(obs)
+        x = inputs(params, obs)
         outputs = actor.apply(params["policy"], x), critic.apply(params["value"], x)
         if num_goals:
             # A goal beyond `num_goals` gives NaN, and so stops the run.
@@ -45,15 +51,20 @@ def mlp_policy(
             outputs = jax.tree.map(
                 lambda y: y.reshape(len(x), num_goals, -1).at[rows].get(mode="fill"), outputs
             )
-        mask = action_values.available(obs)
+        mask = masks.available(obs)
         return head.distribution(params, outputs[0], mask), one_or_more(outputs[1])
 
     def init(key: Array, timestep: TimeStep) -> Tree:
-        (actor_key, critic_key), x = jax.random.split(key), inputs(timestep.obs)
+        spec = masks.inputs(observations.spec_of(timestep))
+        if num_goals:
+            require_goals(spec.get("goal") if isinstance(spec, dict) else None, num_goals)
+        held = observations.attach({}, reader=observations.reader(seen(spec)))
+        (actor_key, critic_key), x = jax.random.split(key), inputs(held, timestep.obs)
         return {
             "policy": actor.init(actor_key, x),
             "value": critic.init(critic_key, x),
             **head.init(),
+            **held,
         }
 
     @jax.jit  # An eager call would otherwise compile its branches anew each time.
@@ -74,10 +85,13 @@ def mlp_policy(
                 apart, lambda: predict(params, timestep.final_obs)[1], lambda: value
             ),
         )
-        return jnp.ones_like(started), head.action(sample)[0], choice
+        return jnp.ones_like(started), head.action(params, sample)[0], choice
 
     def replay(params: Tree, obs: Tree, choices: Choice) -> tuple[Distribution, Array]:
         flat = predict(params, trees.merge(obs))
         return jax.tree.map(lambda x: x.reshape(*choices.reward.shape, *x.shape[1:]), flat)
 
-    return ActorCritic(init, lambda key, params, step: jnp.zeros_like(step.done), act, replay)
+    def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> Array:
+        return jnp.zeros_like(timestep.done)
+
+    return ActorCritic(init, initial_carry, act, replay, action_spec=lambda *_: head.spec)

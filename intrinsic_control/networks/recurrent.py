@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import action_values, checks, trees
+from intrinsic_control import checks, masks, observations, trees
 from intrinsic_control.actor_critic import ActorCritic, Choice
 from intrinsic_control.distributions import Distribution
 from intrinsic_control.networks import lstm
@@ -48,20 +48,23 @@ def recurrent(
     checks.count(width=width, dilation=dilation)
     size = head.size
 
-    def inputs(obs: Tree, previous: Array) -> Array:
-        leaves = jax.tree.leaves((sees(obs), previous))
+    def inputs(params: Tree, obs: Tree, previous: Array) -> Array:
+        leaves = jax.tree.leaves((observations.prepare(params, sees(masks.inputs(obs))), previous))
         flat = [jnp.reshape(leaf, (*previous.shape[:-1], -1)) for leaf in leaves]
         return jnp.concatenate(flat, axis=-1, dtype=jnp.float32)
 
     def predict(params: Tree, obs: Tree, x: Array, hidden: Array) -> tuple[Distribution, Array]:
         outputs, values = readout.apply(params, obs, x, hidden)
-        return head.distribution(params, outputs, action_values.available(obs)), one_or_more(values)
+        return head.distribution(params, outputs, masks.available(obs)), one_or_more(values)
 
     def init(key: Array, timestep: TimeStep) -> Tree:
         keys = jax.random.split(key, 3)
-        x = inputs(timestep.obs, jnp.zeros((len(timestep.reward), size + 1)))
+        seen = sees(masks.inputs(timestep.obs))
+        spec = observations.spec_of_view(observations.spec_of(timestep), timestep.obs, seen)
+        held = observations.attach({}, reader=observations.reader(spec))
+        x = inputs(held, timestep.obs, jnp.zeros((len(timestep.reward), size + 1)))
         own = readout.init(keys[1:], timestep.obs, x)
-        return {"lstm": lstm.init(keys[0], x.shape[-1], width), **own, **head.init()}
+        return {"lstm": lstm.init(keys[0], x.shape[-1], width), **own, **head.init(), **held}
 
     def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> _Carry:
         count = len(timestep.reward)
@@ -76,13 +79,13 @@ def recurrent(
         last = jnp.concatenate([carry.action, timestep.reward[:, None]], axis=1, dtype=jnp.float32)
         context = _Context(carry.memory, last)
         context = trees.select(first, jax.tree.map(jnp.zeros_like, context), context)
-        x = inputs(timestep.obs, context.previous)
+        x = inputs(params, timestep.obs, context.previous)
         memory = lstm.step(params["lstm"], context.memory, x)
         distribution, value = predict(params, timestep.obs, x, memory.output)
         sample = distribution.sample(key)
 
         # An episode or a goal that has just ended leaves a second state to be valued.
-        final_x = inputs(timestep.final_obs, last)
+        final_x = inputs(params, timestep.final_obs, last)
         apart = ~timestep.terminated & (first | (final_x != x).any(axis=1))
 
         def value_final() -> Array:
@@ -101,11 +104,12 @@ def recurrent(
             terminated=timestep.terminated,
             final_value=jax.lax.cond(trees.anywhere(apart), value_final, lambda: value),
         )
-        action, vector = head.action(sample)
+        action, vector = head.action(params, sample)
         return _Carry(memory, vector, jnp.ones_like(first)), action, choice
 
     def replay(params: Tree, obs: Tree, choices: Choice) -> tuple[Distribution, Array]:
-        memory, xs = trees.index(choices.context.memory, 0), inputs(obs, choices.context.previous)
+        memory = trees.index(choices.context.memory, 0)
+        xs = inputs(params, obs, choices.context.previous)
         return predict(params, obs, xs, lstm.unroll(params["lstm"], memory, xs, choices.first))
 
-    return ActorCritic(init, initial_carry, act, replay)
+    return ActorCritic(init, initial_carry, act, replay, action_spec=lambda *_: head.spec)

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, encoding, trees
-from intrinsic_control.action_values import Restricted
+from intrinsic_control import checks, encoding, masks, observations, trees
 from intrinsic_control.options.terminations import LearnedTermination, OptionStep, Termination
 from intrinsic_control.types import Array, Network, Policy, Scalar, TimeStep, Tree
 
@@ -114,13 +113,23 @@ def call_and_return(
         return seen, encoded
 
     def for_manager(seen: TimeStep, timestep: TimeStep, success: Array | None = None) -> TimeStep:
-        return seen._replace(
-            obs=manager_view(initiation, seen.obs, timestep.obs),
-            final_obs=manager_view(initiation, seen.final_obs, timestep.final_obs),
-            info={
-                **seen.info,
-                "succeeded": jnp.zeros_like(seen.done) if success is None else success,
-            },
+        obs = manager_view(initiation, seen.obs, timestep.obs)
+        final_obs = manager_view(initiation, seen.final_obs, timestep.final_obs)
+        seen = observations.shown(seen, obs, final_obs, acts=False)
+        succeeded = jnp.zeros_like(seen.done) if success is None else success
+        return seen._replace(info={**seen.info, "succeeded": succeeded})
+
+    def for_worker(
+        params: Tree, seen: TimeStep, asked: TimeStep, goal: Tree, old_goal: Tree
+    ) -> TimeStep:
+        goal_spec = manager.action_spec(params["manager"], asked)
+        if goal_spec is None:
+            goal_spec = observations.plain_spec(goal)
+        return observations.shown(
+            seen,
+            {"obs": seen.obs, "goal": goal},
+            {"obs": seen.final_obs, "goal": old_goal},
+            spec={"obs": observations.spec_of(seen), "goal": goal_spec},
         )
 
     def endings(key: Array, params: Tree, step: OptionStep, seen: TimeStep) -> tuple[Array, Array]:
@@ -136,35 +145,41 @@ def call_and_return(
     def no_decision(key: Array, params: Tree, carry: Tree, seen: TimeStep) -> Tree:
         return jax.tree.map(jnp.zeros_like, jax.eval_shape(manager.act, key, params, carry, seen))
 
-    def start_manager(key: Array, params: Tree, seen: TimeStep) -> tuple[Tree, Tree]:
-        carry = manager.initial_carry(key, params, seen)
-        return carry, no_decision(key, params, carry, seen)[1]
+    def start(
+        key: Array, params: Tree, seen: TimeStep, timestep: TimeStep
+    ) -> tuple[Tree, TimeStep]:
+        """The manager's first carry, and what the worker sees before any decision."""
+        asked = for_manager(seen, timestep)
+        carry = manager.initial_carry(key, params["manager"], asked)
+        goal = no_decision(key, params["manager"], carry, asked)[1]
+        return carry, for_worker(params, seen, asked, goal, goal)
+
+    def action_spec(params: Tree, timestep: TimeStep) -> Tree:
+        told = start(jax.random.key(0), params, perceive(params, timestep)[0], timestep)[1]
+        return worker.action_spec(params["worker"], told)
 
     def init(key: Array, timestep: TimeStep) -> Tree:
         encoder_key, manager_key, worker_key = jax.random.split(key, 3)
-        params = {"encoder": encoder.init(encoder_key, timestep.obs)}
+        params = {"encoder": encoding.init(encoder, encoder_key, timestep.obs)}
         if target_encoder:
             params["target"] = jax.tree.map(jnp.copy, params["encoder"])
         seen, _ = perceive(params, timestep)
         if isinstance(terminate, LearnedTermination):
-            params["termination"] = terminate.init(jax.random.fold_in(manager_key, 1), seen.obs)
-        asked = for_manager(seen, timestep)
-        params["manager"] = manager.init(manager_key, asked)
-        _, goal = start_manager(manager_key, params["manager"], asked)
-        return {**params, "worker": worker.init(worker_key, _with_goals(seen, goal, goal))}
+            params["termination"] = terminate.init(
+                jax.random.fold_in(manager_key, 1), seen.obs, observations.spec_of(seen)
+            )
+        params["manager"] = manager.init(manager_key, for_manager(seen, timestep))
+        _, told = start(manager_key, params, seen, timestep)
+        return {**params, "worker": worker.init(worker_key, told)}
 
     def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> OptionCarry:
         manager_key, worker_key = jax.random.split(key)
         seen, encoded = perceive(params, timestep)
-        manager_carry, goal = start_manager(
-            manager_key, params["manager"], for_manager(seen, timestep)
-        )
+        manager_carry, told = start(manager_key, params, seen, timestep)
         return OptionCarry(
             manager=manager_carry,
-            worker=worker.initial_carry(
-                worker_key, params["worker"], _with_goals(seen, goal, goal)
-            ),
-            goal=goal,
+            worker=worker.initial_carry(worker_key, params["worker"], told),
+            goal=told.obs["goal"],
             elapsed=jnp.zeros(timestep.reward.shape, jnp.int32),
             option_return=jnp.zeros(timestep.reward.shape, jnp.float32),
             # Copies, since a caller that donates its state may not hold one buffer twice.
@@ -183,7 +198,9 @@ def call_and_return(
         reward = _one_each("worker_reward", jax.vmap(worker_reward)(step))
         ends, success = endings(end_key, params, step, seen)
         decided = ends | success | timestep.done | ~running
-        earned = jnp.where(running, discount ** (carry.elapsed - 1.0) * timestep.reward, 0.0)
+        earned = jnp.where(
+            running, discount ** (carry.elapsed - jnp.float32(1)) * timestep.reward, 0.0
+        )
         option_return = (carry.option_return + earned).astype(jnp.float32)
 
         shown = for_manager(seen._replace(reward=option_return), timestep, success)
@@ -191,12 +208,15 @@ def call_and_return(
         manager_carry, goal, manager_extras = jax.lax.cond(
             trees.anywhere(decided), manager.act, no_decision, *asked
         )
-        old_goal = jax.vmap(move_goal)(step)
+        old_goal = jax.tree.map(
+            lambda x, moved: moved.astype(x.dtype), goal, jax.vmap(move_goal)(step)
+        )
         manager_carry, goal = trees.select(
             decided, (manager_carry, goal), (carry.manager, old_goal)
         )
 
-        told = _with_goals(seen, goal, old_goal)._replace(reward=jnp.where(running, reward, 0.0))
+        told = for_worker(params, seen, shown, goal, old_goal)
+        told = told._replace(reward=jnp.where(running, reward, 0.0).astype(jnp.float32))
         cut = told.truncated | (subepisodes & running & decided & ~told.terminated)
         told = told._replace(terminated=told.terminated | success, truncated=cut & ~success)
         worker_carry, action, worker_extras = worker.act(
@@ -236,7 +256,8 @@ def call_and_return(
         "subepisodes": subepisodes,
     }
     rebuilt = partial(call_and_return, target_encoder=target_encoder, **parts)
-    return Hierarchy(init, initial_carry, act, rebuilt=rebuilt, **parts)
+
+    return Hierarchy(init, initial_carry, act, rebuilt=rebuilt, action_spec=action_spec, **parts)
 
 
 def option_step(carry: OptionCarry, timestep: TimeStep, features: Tree) -> OptionStep:
@@ -254,19 +275,14 @@ def option_step(carry: OptionCarry, timestep: TimeStep, features: Tree) -> Optio
 
 
 def manager_view(initiation: Callable[[Tree], Array] | None, embedding: Tree, obs: Tree) -> Tree:
-    """What a manager sees of a batch `obs`, which has this `embedding`."""
+    """What a manager sees of a batch `obs`, which has this `embedding`. A mask in that is for the
+    worker's actions."""
     if initiation is None:
-        return embedding
-    return Restricted(embedding, jax.vmap(initiation)(obs).astype(bool))
+        return masks.lifted(embedding)
+    return masks.Restricted(masks.lifted(embedding), jax.vmap(initiation)(obs).astype(bool))
 
 
 def _one_each(name: str, results: Array) -> Array:
     if jnp.ndim(results) != 1:
         raise checks.UsageError(f"{name} must return one number, not shape {results.shape[1:]}")
     return results
-
-
-def _with_goals(seen: TimeStep, goal: Tree, old_goal: Tree) -> TimeStep:
-    return seen._replace(
-        obs={"obs": seen.obs, "goal": goal}, final_obs={"obs": seen.final_obs, "goal": old_goal}
-    )

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, rewards, subgoals, trees
+from intrinsic_control import checks, observations, rewards, subgoals, trees
 from intrinsic_control.task_graphs import NO_TASK, Plan, TaskSpace
-from intrinsic_control.types import Array, ArrayLike, Policy, TimeStep, Tree
+from intrinsic_control.types import Array, ArrayLike, Discrete, Policy, TimeStep, Tree
 
 
 class Chain(NamedTuple):
@@ -155,7 +155,9 @@ def follow_plans(
         def view(obs: Tree) -> Tree:
             return jax.vmap(partial(goal_observation, space))(obs["observation"], *aim)
 
-        return timestep._replace(obs=view(timestep.obs), final_obs=view(timestep.final_obs))
+        obs = view(timestep.obs)
+        spec = observations.plain_spec(obs) | {"task": Discrete(len(space))}
+        return observations.shown(timestep, obs, view(timestep.final_obs), spec=spec)
 
     def first_task(timestep: TimeStep) -> tuple[Array, Array, Array]:
         goals = timestep.obs["goals"]

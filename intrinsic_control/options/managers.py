@@ -5,9 +5,17 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import action_values, checks, task_graphs, trees, vectors
+from intrinsic_control import (
+    action_values,
+    checks,
+    masks,
+    observations,
+    task_graphs,
+    trees,
+    vectors,
+)
 from intrinsic_control.actor_critic import ActorCritic
-from intrinsic_control.types import Array, Policy, Scalar, TimeStep, Tree
+from intrinsic_control.types import Array, Discrete, Policy, Scalar, TimeStep, Tree
 
 
 class Heading(NamedTuple):
@@ -24,13 +32,13 @@ def random_manager(num_goals: int) -> Policy:
     checks.count(num_goals=num_goals)
 
     def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> tuple[Tree, Array, Tree]:
-        count, mask = len(timestep.reward), action_values.available(timestep.obs)
+        count, mask = len(timestep.reward), masks.available(timestep.obs)
         if mask is None:
             return carry, jax.random.randint(key, (count,), 0, num_goals, jnp.int32), ()
         values = action_values.restrict(jnp.zeros((count, num_goals)), mask)
         return carry, action_values.epsilon_greedy(key, values, epsilon=1.0), ()
 
-    return Policy(lambda key, timestep: {}, lambda key, params, timestep: (), act)
+    return Policy(lambda *_: {}, lambda *_: (), act, action_spec=lambda *_: Discrete(num_goals))
 
 
 def selecting_manager(selector: task_graphs.Selector) -> Policy:
@@ -56,10 +64,13 @@ def selecting_manager(selector: task_graphs.Selector) -> Policy:
         return (state, goal), goal, chances
 
     def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> tuple[Tree, Array, Tree]:
-        keys, mask = jax.random.split(key, len(carry[1])), action_values.available(timestep.obs)
+        keys, mask = jax.random.split(key, len(carry[1])), masks.available(timestep.obs)
         return jax.vmap(choose)(keys, carry[0], carry[1], timestep.info["succeeded"], mask)
 
-    return Policy(lambda key, timestep: {}, initial_carry, act)
+    def action_spec(params: Tree, timestep: TimeStep) -> Discrete:
+        return Discrete(len(jax.eval_shape(lambda: selector.probabilities(selector.init()))))
+
+    return Policy(lambda key, timestep: {}, initial_carry, act, action_spec=action_spec)
 
 
 def directing_manager(pointer: ActorCritic, *, horizon: int, epsilon: Scalar = 0.02) -> ActorCritic:
@@ -75,11 +86,13 @@ def directing_manager(pointer: ActorCritic, *, horizon: int, epsilon: Scalar = 0
     checks.in_range(0, 1, epsilon=epsilon)
 
     def view(timestep: TimeStep) -> TimeStep:
-        return timestep._replace(obs=timestep.obs["state"], final_obs=timestep.final_obs["state"])
+        if masks.available(timestep.obs) is not None:
+            raise checks.UsageError("a mask of what is available cannot restrict a direction")
+        return observations.shown(timestep, timestep.obs["state"], timestep.final_obs["state"])
 
     def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> Tree:
         count, size = timestep.obs["state"].shape
-        blank = Heading(jnp.zeros((count, horizon, size)), jnp.zeros((count, horizon, size)))
+        blank = Heading(*jnp.zeros((2, count, horizon, size), jnp.float32))
         return (
             pointer.initial_carry(key, params, view(timestep)),
             blank,
@@ -96,7 +109,7 @@ def directing_manager(pointer: ActorCritic, *, horizon: int, epsilon: Scalar = 0
         goes_on = (straying > 0) & ~timestep.done
         begins = ~goes_on & (jax.random.uniform(coin_key, (len(state),)) < epsilon)
         direction = trees.select(
-            begins, vectors.unit(jax.random.normal(noise_key, state.shape)), direction
+            begins, vectors.unit(jax.random.normal(noise_key, state.shape, state.dtype)), direction
         )
         direction = trees.select(goes_on, heading.directions[:, -1], direction)
         straying = jnp.where(begins, horizon - 1, goes_on * (straying - 1))

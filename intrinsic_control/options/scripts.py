@@ -7,7 +7,7 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, trees
+from intrinsic_control import checks, masks, trees
 from intrinsic_control.actor_critic import ActorCritic, Choice
 from intrinsic_control.types import Array, Policy, TimeStep, Tree
 
@@ -27,8 +27,11 @@ def with_scripts(worker: Worker, scripts: Mapping[int, Callable[[Array, Tree], T
         own_key, script_key = jax.random.split(key)
         carry, action, extras = worker.act(own_key, params, carry, timestep)
         goals = timestep.obs["goal"]
+        checks.shape((None,), **{"the goal of a worker with scripts": goals})
         for goal, script in scripts.items():
-            told = jax.vmap(script)(jax.random.split(script_key, len(goals)), timestep.obs["obs"])
+            told = jax.vmap(script)(
+                jax.random.split(script_key, len(goals)), masks.inputs(timestep.obs["obs"])
+            )
             told = jax.tree.map(_like, action, told)
             action = trees.select(goals == goal, told, action)
         return carry, action, extras

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, rewards, trees
+from intrinsic_control import checks, masks, observations, rewards, trees
 from intrinsic_control.types import Array, Network, Scalar, Tree
 
 
@@ -52,12 +52,16 @@ class LearnedTermination:
             deliberation_cost=self.deliberation_cost, entropy_weight=self.entropy_weight
         )
 
-    def init(self, key: Array, embedding: Tree) -> Tree:
-        return self.network.init(key, trees.flatten(embedding))
+    def init(self, key: Array, embedding: Tree, spec: Tree = ()) -> Tree:
+        """With the embedding's `spec`, its categories are read one-hot."""
+        held = observations.attach({}, reader=observations.reader(masks.inputs(spec)))
+        inputs = trees.flatten(observations.prepare(held, embedding))
+        return observations.attach(self.network.init(key, inputs), **held)
 
     def logit(self, params: Tree, embedding: Tree, option: Array) -> Array:
         """The logit of β for a batch, [N]."""
-        logits = self.network.apply(params, trees.flatten(embedding))
+        inputs = trees.flatten(observations.prepare(params, embedding))
+        logits = self.network.apply(observations.detach(params), inputs)
         return jnp.take_along_axis(logits, option[:, None], axis=1)[:, 0]
 
     def loss(self, logit: Array, staying_advantage: Array) -> Array:
@@ -75,6 +79,23 @@ class _After:
         return step.elapsed >= self.horizon
 
 
+@dataclass(frozen=True)
+class _Either:
+    terminations: tuple[Termination, ...]
+
+    def __call__(self, key: Array, step: OptionStep) -> Array:
+        keys = jax.random.split(key, len(self.terminations))
+        ends = [each(keys[n], step) for n, each in enumerate(self.terminations)]
+        return jnp.array(ends, bool).any(0)
+
+
+def longest_option(terminate: Termination | None) -> int | None:
+    """The most steps that `terminate` lets an option last, if that can be told."""
+    if isinstance(terminate, _Either):
+        return min(filter(None, map(longest_option, terminate.terminations)), default=None)
+    return terminate.horizon if isinstance(terminate, _After) else None
+
+
 def after(horizon: int) -> Termination:
     """Ends every option after `horizon` steps."""
     checks.count(horizon=horizon)
@@ -88,7 +109,7 @@ def on_reaching(
     checks.in_range(radius=radius)
 
     def reached(key: Array, step: OptionStep) -> Array:
-        place, goal = jnp.atleast_1d(position(step.next_obs), step.goal)
+        place, goal = trees.vector(position(step.next_obs)), trees.vector(step.goal)
         return rewards.goal_distance(place, goal) <= radius
 
     return reached
@@ -106,9 +127,4 @@ def either(*terminations: Termination) -> Termination:
     """Ends an option when any of `terminations` does; never, if there are none."""
     if not all(map(callable, terminations)):
         raise checks.UsageError("either takes functions of (key, step), not learned terminations")
-
-    def ends(key: Array, step: OptionStep) -> Array:
-        keys = jax.random.split(key, len(terminations))
-        return jnp.array([each(keys[n], step) for n, each in enumerate(terminations)], bool).any(0)
-
-    return ends
+    return _Either(terminations)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import checks
+from intrinsic_control import checks, observations
 from intrinsic_control.types import Array, ArrayLike, Scalar
 
 _MOST_STRIPS = 48  # Bounds the size of the program.
@@ -73,6 +73,7 @@ def mix(extrinsic: ArrayLike, intrinsic: ArrayLike, *, beta: Scalar) -> Array:
 def patch_grid(frame_shape: tuple[int, ...], patch_size: int) -> tuple[int, int]:
     """The rows and columns of patches that `pixel_control` cuts an [H, W, C] frame into."""
     checks.count(patch_size=patch_size)
+    observations.is_frame(tuple(frame_shape))  # It refuses channels that come first.
     if len(frame_shape) != 3 or frame_shape[0] % patch_size or frame_shape[1] % patch_size:
         raise checks.UsageError(
             f"patch_size {patch_size} must divide the height and width of an [H, W, C] frame, "
@@ -84,7 +85,7 @@ def patch_grid(frame_shape: tuple[int, ...], patch_size: int) -> tuple[int, int]
 def _shares(changes: Array, done: ArrayLike) -> Array:
     checks.shape((), done=done)
     total = changes.sum()
-    shares = changes / jnp.where(total > 0, total, 1.0)
+    shares = changes / jnp.where(total == 0, 1.0, total)
     return jax.lax.stop_gradient(jnp.where(done, 0.0, shares))
 
 

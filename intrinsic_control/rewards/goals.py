@@ -30,7 +30,7 @@ def goal_reached(achieved: ArrayLike, goal: ArrayLike, *, radius: Scalar) -> Arr
     """The sparse goal reward: 1 within `radius` of the goal, else 0."""
     checks.in_range(radius=radius)
     distance = goal_distance(achieved, goal)
-    return (distance <= radius).astype(distance.dtype)
+    return jnp.where(jnp.isnan(distance), distance, distance <= radius)
 
 
 def goal_progress(achieved: ArrayLike, next_achieved: ArrayLike, goal: ArrayLike) -> Array:

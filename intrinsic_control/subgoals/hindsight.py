@@ -55,8 +55,12 @@ def relabel(
     truncation, so the learner bootstraps through it; `terminates` should therefore also report
     ends that no goal causes, such as a fall.
     """
-    goal = checks.floats(goal)
-    checks.same_shape(goal=goal, desired_goal=transition.obs["desired_goal"])
+
+    def as_desired(desired: Array, given: ArrayLike) -> Array:
+        checks.same_shape(goal=given, desired_goal=desired)
+        return checks.floats(given)
+
+    goal = jax.tree.map(as_desired, transition.obs["desired_goal"], goal)
     moved = transition._replace(
         obs={**transition.obs, "desired_goal": goal},
         next_obs={**transition.next_obs, "desired_goal": goal},

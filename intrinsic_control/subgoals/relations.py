@@ -12,6 +12,7 @@ _TAIL = 2.0  # Student's degrees of freedom; 2 lets a third of the positives be 
 _REWEIGHTINGS = 12
 _TIGHTEST = 1e-3  # The least residual variance believed, as a share of a coordinate's variance.
 _LEAST_DEVIATION = 1e-3
+_LEAST_SHARE = 1e-2  # Of the largest deviation, where that makes the least one smaller.
 _RIDGE = 1e-5
 _IN_CACHE = 2**15  # Numbers worked on at once.
 
@@ -115,16 +116,20 @@ def fit_relations(
 def _fit(positives: Array, valid: Array, significance: Scalar) -> Relations:
     size = positives.shape[1]
     positives = jnp.where(valid[:, None] > 0, positives, 0.0)
+    widest = positives.std(0, where=valid[:, None] > 0).max()
+    least = jnp.where(
+        widest > 0, jnp.minimum(_LEAST_SHARE * widest, _LEAST_DEVIATION), _LEAST_DEVIATION
+    )
     rows = jax.lax.map(
-        lambda row: _fit_row(row, positives, valid[:, None], significance),
+        lambda row: _fit_row(row, positives, valid[:, None], least, significance),
         jnp.arange(size),
         batch_size=min(size, max(_IN_CACHE // positives.size, 1)),
     )
     return _upper(rows)
 
 
-def _fit_row(row: Array, y: Array, valid: Array, significance: Scalar) -> Relations:
-    """The relations of one coordinate with each of `y` [N, D]."""
+def _fit_row(row: Array, y: Array, valid: Array, least: Array, significance: Scalar) -> Relations:
+    """The relations of one coordinate with each of `y` [N, D]; no deviation is below `least`."""
     x, itself = y[:, row, None], jnp.arange(y.shape[1]) == row
 
     def line(weights: Array) -> tuple[Relations, Array]:
@@ -133,7 +138,7 @@ def _fit_row(row: Array, y: Array, valid: Array, significance: Scalar) -> Relati
         def standardized(values: Array) -> tuple[Array, Array, Array]:
             mean = jnp.sum(weights * values, 0)
             centred = values - mean[None]
-            deviation = jnp.sqrt(jnp.sum(weights * centred**2, 0) + _LEAST_DEVIATION**2)
+            deviation = jnp.sqrt(jnp.sum(weights * centred**2, 0) + least**2)
             return mean, deviation, centred / deviation[None]
 
         x_mean, x_deviation, x_score = standardized(x)
@@ -152,8 +157,8 @@ def _fit_row(row: Array, y: Array, valid: Array, significance: Scalar) -> Relati
     fitted, correlation = line(jax.lax.fori_loop(0, _REWEIGHTINGS, reweight, weights))
     # For n unrelated points, P(1 − r² < x) is about x^((n − 2) / 2); only inliers count for n.
     freedom = jnp.maximum(valid.sum() * _TAIL / (_TAIL + 1) - 2, 1.0)
-    kept = (1 - correlation**2 < significance ** (2 / freedom) + _TIGHTEST) | itself
-    return Relations(*(jnp.where(kept & valid.any(), part, 0.0) for part in fitted))
+    dropped = (1 - correlation**2 >= significance ** (2 / freedom) + _TIGHTEST) & ~itself
+    return Relations(*(jnp.where(dropped | ~valid.any(), 0.0, part) for part in fitted))
 
 
 def _upper(relations: Relations) -> Relations:

@@ -69,7 +69,8 @@ def likeliest_goal(
         checks.shape(actions.shape, **{"worker_actions' result": repeated})
         return jnp.sum((repeated - actions) ** 2, where=mask[:, None])
 
-    return candidates[jax.vmap(error)(candidates).argmin()]
+    errors = jax.vmap(error)(candidates)
+    return jnp.where(jnp.isnan(errors).any(), jnp.nan, candidates[errors.argmin()])
 
 
 def displacements(states: ArrayLike, first: ArrayLike, horizon: int) -> Array:

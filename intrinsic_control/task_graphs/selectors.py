@@ -67,7 +67,7 @@ def proportional(values: ArrayLike, *, epsilon: Scalar = 0.0) -> Array:
     checks.shape((None,), values=values)
     checks.in_range(values=values)
     checks.in_range(0, 1, epsilon=epsilon)
-    weights = jnp.where(values.sum() > 0, values, 1.0)
+    weights = jnp.where(values.sum() == 0, 1.0, values)
     return (1 - epsilon) * weights / weights.sum() + epsilon / len(values)
 
 
