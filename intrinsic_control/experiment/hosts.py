@@ -18,8 +18,12 @@ def is_first() -> bool:
 
 def highest(values: ArrayLike) -> np.ndarray:
     """The largest of each whole number over all processes, which must all call this."""
-    values = np.asarray(values, np.int32)
-    return multihost_utils.process_allgather(values).max(0) if jax.process_count() > 1 else values
+    values = np.asarray(values, np.int64)
+    if jax.process_count() == 1:
+        return values
+    halves = np.array(np.divmod(values, 2**31), np.int32)  # JAX would drop the upper 32 bits.
+    gathered = multihost_utils.process_allgather(halves).astype(np.int64)
+    return (gathered[:, 0] * 2**31 + gathered[:, 1]).max(0)
 
 
 @contextmanager
@@ -27,7 +31,7 @@ def together() -> Iterator[None]:
     """Waits for all processes at the end of the block. If one has failed, all stop."""
     try:
         yield
-    except Exception:
+    except (Exception, KeyboardInterrupt):
         highest(jax.process_index())
         raise
     if (failed := highest(-1)) >= 0:

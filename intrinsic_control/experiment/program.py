@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from intrinsic_control import devices, envs, trees
 from intrinsic_control.checks import UsageError
-from intrinsic_control.experiment import hosts, sweeps
+from intrinsic_control.experiment import hosts, stored_arrays, sweeps
 from intrinsic_control.experiment.config import RunConfig
 from intrinsic_control.experiment.training import Trainer, TrainState, trainer
 from intrinsic_control.types import Agent, Array, ArrayLike, Env, Tree
@@ -54,6 +54,7 @@ class Program:
         self._init = self._jit(self._for_all(self._init_one), compiler_options=_RUNS_ONCE)
         # Tracing comes before any file is made, so that a refused setting leaves nothing behind.
         self.shapes = self._traced(self._init.eval_shape, self._inputs)
+        stored_arrays.check_names(self.shapes)
         if unused := values.keys() - self._read:
             raise UsageError(f"{', '.join(unused)} has no effect on this agent; do not sweep it")
         sharers = jax.process_count() if jax.default_backend() == "cpu" else self._mesh.size
@@ -66,7 +67,7 @@ class Program:
         with ThreadPoolExecutor(1) as pool:  # The two programs compile side by side.
             first = pool.submit(self._init.lower(self._inputs).compile) if saved is None else None
             advance = self._jit(self._advance_all(), donate_argnums=1)
-            self._advance = advance.lower(self._inputs, self.shapes, (0, 0)).compile()
+            self._advance = advance.lower(self._inputs, saved or self.shapes, (0, 0)).compile()
         if first:
             return first.result()(self._inputs)
         assert saved is not None

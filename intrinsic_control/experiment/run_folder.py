@@ -3,32 +3,28 @@
 import io
 import json
 import os
+import sys
+import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import filelock
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import checks, trees
+from intrinsic_control import trees
 from intrinsic_control.checks import UsageError
-from intrinsic_control.experiment import checkpoints
+from intrinsic_control.experiment import checkpoints, files, hosts, settings, stored_arrays
 from intrinsic_control.types import Tree
 
-FORMAT_VERSION = 1
-_OUTPUTS = (
-    "metrics.jsonl",
-    "summary.json",
-    "policy.npz",
-    "checkpoints",
-    "curves.csv",
-    "*seed=*",
-    "*.png",
-    "*.gif",
-)
+FORMAT_VERSION = 2
+_OUTPUTS = ("metrics.jsonl", "summary.json", "policy.npz", "checkpoints", "curves.csv")
+_OUTPUTS_LIKE = ("*seed=*", "*.earlier.*", "*.png", "*.gif")
 _PACKAGES = ("intrinsic_control", "jax", "flax", "optax", "numpy", "gymnax", "envpool", "mujoco")
 
 
@@ -39,21 +35,29 @@ class RunFolder:
     """
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().resolve()
+        self.path = files.local(path)
         self._metrics = self.path / "metrics.jsonl"
+        self._damaged: list[Path] = []
+        self._verified = False
+
+    def exists(self) -> bool:
+        """Whether a run has begun here."""
+        return os.path.exists(self.path / "run.json")
 
     def description(self) -> dict[str, Any]:
         """The content of `run.json`."""
         file = self.path / "run.json"
         try:
-            description: dict[str, Any] = json.loads(file.read_bytes())
+            description = files.json_object(file.read_bytes())
         except (OSError, ValueError) as error:
             raise UsageError(f"{self.path} holds no readable run.json: {error}") from error
-        if description.get("format_version") != FORMAT_VERSION:
+        if description.get("format_version") not in range(1, FORMAT_VERSION + 1):
             raise UsageError(
                 f"{file} has format version {description.get('format_version')}, "
-                f"but this release reads version {FORMAT_VERSION}"
+                f"but this release reads versions 1 to {FORMAT_VERSION}"
             )
+        if not isinstance(description.get("config"), dict):
+            raise UsageError(f"{file} is damaged: it holds no config")
         return description
 
     def runs(self) -> list["RunFolder"]:
@@ -62,85 +66,132 @@ class RunFolder:
 
     def metrics(self) -> list[dict[str, Any]]:
         """Every whole row of `metrics.jsonl`."""
-        return [json.loads(line) for line in self._whole_lines()]
+        return [row for row, _ in self._rows()]
 
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`, which a run writes when it ends; until then, empty."""
         file = self.path / "summary.json"
-        return json.loads(file.read_bytes()) if file.exists() else {}
+        try:
+            return files.json_object(file.read_bytes()) if file.exists() else {}
+        except (OSError, ValueError) as error:
+            raise UsageError(f"{file} cannot be read: {error}. Mend or remove it") from error
 
     def has_policy(self) -> bool:
         return (self.path / "policy.npz").exists()
 
     def policy(self, like: Tree) -> Tree:
-        """The parameters at the run's end, in the structure of `like`."""
-
-        def read(path: Tree, leaf: Any) -> np.ndarray:
-            checks.shape(np.shape(leaf), **{_name(path): saved[_name(path)]})
-            return saved[_name(path)].view(leaf.dtype)  # NumPy stores bfloat16 as plain bytes.
-
+        """The parameters at the run's end, in the structure and the types of `like`."""
+        file = self.path / "policy.npz"
+        if not file.exists():
+            raise UsageError(f"{self.path} holds no policy.npz, which a run writes when it ends")
         try:
-            with np.load(self.path / "policy.npz", allow_pickle=False) as saved:
-                return jax.tree.map_with_path(read, like)
-        except (OSError, KeyError) as error:
-            raise UsageError(f"{self.path} holds no such policy: {error}") from error
+            with file.open("rb") as opened, np.load(opened, allow_pickle=False) as saved:
+                # Format 1 left bfloat16 to NumPy, which stores it as plain bytes.
+                stored = {
+                    n: x.view(jnp.bfloat16) if x.dtype == "V2" else x for n, x in saved.items()
+                }
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise UsageError(f"{file} cannot be read: {files.reason(error)}") from error
+        return self._rebuilt({"params": like}, stored, file)["params"]
 
     def restore(self, like: Tree) -> tuple[Tree, dict[str, Any]] | None:
-        """The newest checkpoint, shaped as `like`, with its notes; None if there is none."""
+        """The newest checkpoint that can be read, shaped as `like`, with its notes; None if the
+        run has not saved yet. A run that began in an earlier format may keep shapes of its own."""
         description = self.description()
         slot = description.get("slot")
-        # Naming the device lets a checkpoint from a GPU open on a CPU.
-        here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
-
-        def wanted(leaf: Any) -> jax.ShapeDtypeStruct:
-            if slot is not None:
-                return jax.ShapeDtypeStruct((slot + 1, *leaf.shape), leaf.dtype, sharding=here)
-            sharding = getattr(leaf, "sharding", None) or here
-            return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding)
-
-        folder = (self.path if slot is None else self.path.parent) / "checkpoints"
-        stacked = slot is not None or "runs" in description
-        found = checkpoints.restore(folder, jax.tree.map(wanted, like), stacked=stacked)
-        if found is None or slot is None:
-            return found
-        if slot in found[1].pop("ended"):
-            raise UsageError(f"{self.path} has diverged: {self.summary().get('diverged')}")
-        return trees.index(found[0], slot), found[1]
+        owner = self if slot is None else RunFolder(self.path.parent)
+        rows, wanted = None if slot is None else [slot], like
+        if "runs" in description:
+            rows = stored_arrays.own_rows(like)
+            count = len(rows)
+            wanted = jax.tree.map(
+                lambda leaf: jax.ShapeDtypeStruct((count, *leaf.shape[1:]), leaf.dtype), like
+            )
+        found = owner._newest_readable(rows, shared=stored_arrays.is_shared(like))
+        if found is None:
+            return None
+        path, stored, notes = found
+        if slot is not None:
+            if slot in notes.pop("ended"):
+                raise UsageError(f"{self.path} has diverged: {self.summary().get('diverged')}")
+            stored = trees.index(stored, (0, ...))
+        return stored_arrays.placed(owner._rebuilt(wanted, stored, path), like), notes
 
     @contextmanager
     def claim(
         self, config: dict[str, Any], *, may_differ: set[str], defaults: Mapping[str, Any] = {}
     ) -> Iterator[None]:
         """Creates or reopens the run, and keeps other processes out until the block ends."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.path / ".lock", blocking=False).acquire()
-        except filelock.Timeout as error:
-            raise UsageError(f"another process is running in {self.path}") from error
-        except OSError as error:
-            raise UsageError(f"out is {self.path}, which cannot be written: {error}") from error
-        with lock:
-            if not (self.path / "run.json").exists():
-                self._create(config)
-            elif "slot" in self.description():
-                raise UsageError(f"{self.path} is part of a sweep; give --out {self.path.parent}")
+        with self.locked():
+            self.create(config)
             self.check_config(config, may_differ=may_differ, defaults=defaults)
             yield
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other processes out. Unless the block calls `create`, no new folder remains."""
+        made = [path for path in (self.path, *self.path.parents) if not os.path.exists(path)]
+        with files.writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock = filelock.FileLock(self.path / ".lock", blocking=False).acquire()
+            except filelock.Timeout as error:
+                raise UsageError(f"another process is running in {self.path}") from error
+        with lock:
+            try:
+                if not self.exists():
+                    self._refuse_foreign_files()
+                elif "slot" in self.description():
+                    raise UsageError(
+                        f"{self.path} is part of a sweep; give --out {self.path.parent}"
+                    )
+                yield
+            finally:
+                if not self.exists():
+                    with suppress(OSError):  # Others may have put something there.
+                        (self.path / ".lock").unlink()
+                        for path in made:
+                            path.rmdir()
+
+    def create(self, config: dict[str, Any]) -> None:
+        """Writes `run.json`, unless it is there."""
+        if self.exists():
+            return
+        versions = {
+            package.name: package.version
+            for name in _PACKAGES
+            for package in metadata.distributions(name=name)
+        }
+        description = {
+            "format_version": FORMAT_VERSION,
+            "began_in": FORMAT_VERSION,
+            "config": config,
+            "versions": versions,
+            "devices": [device.device_kind for device in jax.devices()],
+        }
+        self.write_json("run.json", description)
 
     def check_config(
         self, config: dict[str, Any], *, may_differ: set[str], defaults: Mapping[str, Any] = {}
     ) -> None:
         """Refuses a configuration that is not the stored one, whose gaps `defaults` fill."""
         stored = {**defaults, **self.description()["config"]}
+        if gone := sorted(stored.keys() - config.keys() - may_differ):
+            raise UsageError(
+                f"{self.path} holds a run with settings that this script lacks: "
+                f"{', '.join(f'{name}={stored[name]!r}' for name in gone)}. Use the script that "
+                "began it, or another --out. If the script still acts on those values, list them "
+                "in its configuration's REMOVED"
+            )
         differences = [
-            f"{name} (stored {stored.get(name)!r}, given {config.get(name)!r})"
-            for name in sorted((stored.keys() | config.keys()) - may_differ)
-            if stored.get(name) != config.get(name)
+            f"{name} (stored {stored.get(name)!r}, given {config[name]!r})"
+            for name in sorted(config.keys() - may_differ)
+            if not settings.same(stored.get(name), config[name])
         ]
         if differences:
             raise UsageError(
                 f"{self.path} holds a run with another configuration: {', '.join(differences)}. "
-                "Give the stored values to resume it, or another --out"
+                "Keep the stored values to go on with it, or give another --out"
             )
 
     def add_runs(self, configs: list[dict[str, Any]]) -> None:
@@ -149,93 +200,134 @@ class RunFolder:
         if "runs" in description:
             return
         for slot, (name, config) in enumerate(zip(names, configs, strict=True)):
-            with self._writing():
+            with files.writing(self.path):
                 (self.path / name).mkdir(exist_ok=True)
             own = description | {"config": config, "slot": slot}
             RunFolder(self.path / name).write_json("run.json", own)
         self.write_json("run.json", description | {"runs": names})
 
-    def update_config(self, **fields: Any) -> None:
-        for folder in {run.path: run for run in (*self.runs(), self)}.values():
-            description = folder.description()
-            if any(description["config"].get(name) != value for name, value in fields.items()):
-                description["config"].update(fields)
-                folder.write_json("run.json", description)
+    def update_config(self, *, defaults: Mapping[str, Any] = {}, **fields: Any) -> None:
+        """Stores `fields`, and of `defaults` those that the run lacks."""
+        for folder in self._all():
+            config = folder.description()["config"]
+            folder._describe(config={**config, **defaults} | config | fields)
+
+    def upgrade(self) -> None:
+        """Marks the folder as of today's format, which must come before new state is written.
+
+        Each checkpoint tells its own format, so a kill at any point leaves a folder that opens.
+        """
+        if self.description()["format_version"] == FORMAT_VERSION:
+            return
+        if has_state := bool(checkpoints.newest_first(self.path / "checkpoints")):
+            fields = {"began_in": self._began_in(), "saved": has_state}
+        else:
+            fields = {"began_in": FORMAT_VERSION}
+        for folder in self._all():
+            folder._describe(format_version=FORMAT_VERSION, **fields)
 
     def append_metrics(self, row: dict[str, Any]) -> None:
-        self._write(self._metrics, "ab", json.dumps(row, allow_nan=False).encode() + b"\n")
+        files.append(self._metrics, json.dumps(row, allow_nan=False).encode() + b"\n")
 
     def rewind_metrics(self, env_steps: int) -> None:
         """Drops the rows after `env_steps`, which the resumed run is about to write again."""
-        kept = [line for line in self._whole_lines() if json.loads(line)["env_steps"] <= env_steps]
-        with self._writing(), self._metrics.open("ab") as file:
-            file.truncate(sum(map(len, kept)))
+        kept = b"".join(line for row, line in self._rows() if row["env_steps"] <= env_steps)
+        if not self._metrics.exists() or kept != self._metrics.read_bytes():
+            files.replace(self._metrics, kept)
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
-        self._replace(name, json.dumps(content, indent=2, allow_nan=False).encode() + b"\n")
+        files.write_json(self.path / name, content)
 
     def save_policy(self, params: Tree) -> None:
-        content = io.BytesIO()
-        arrays = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(params)}
+        content, arrays = io.BytesIO(), {}
+        for name, leaf in stored_arrays.named({"params": params}).items():
+            leaf = np.asarray(leaf)
+            # NumPy's files know no bfloat16 and its like, all of which float32 holds exactly.
+            arrays[name] = leaf if leaf.dtype.isbuiltin == 1 else leaf.astype(np.float32)
         np.savez(content, allow_pickle=False, **arrays)
-        self._replace("policy.npz", content.getvalue())
+        files.replace(self.path / "policy.npz", content.getvalue())
 
     def save(self, env_steps: int, state: Tree, notes: dict[str, Any]) -> None:
-        """Adds a checkpoint atomically, and keeps the one before it."""
-        with self._writing(ValueError):  # As TensorStore reports a full disk.
-            checkpoints.save(
-                self.path / "checkpoints",
-                env_steps,
-                state,
-                notes,
-                stacked="runs" in self.description(),
-            )
+        """Adds a checkpoint atomically, and keeps the one before it. The first is read back."""
+        arrays = stored_arrays.named(state)
+        with hosts.together(), files.writing(self.path):
+            if hosts.is_first():
+                self.upgrade()
+                while self._damaged:
+                    checkpoints.set_aside(self._damaged.pop())
+        folder = self.path / "checkpoints"
+        checkpoints.save(folder, env_steps, arrays, notes, verify=not self._verified)
+        self._verified = True
+        with hosts.together():
+            if hosts.is_first():
+                self._describe(saved=True)
 
-    def _replace(self, name: str, content: bytes) -> None:
-        """In one step, so that no reader meets half of the file."""
-        self._write(self.path / f".{name}.draft", "wb", content)
-        (self.path / f".{name}.draft").replace(self.path / name)
+    def _all(self) -> list["RunFolder"]:
+        """This folder comes last, so that what it says holds for a sweep's runs too."""
+        return [*(run for run in self.runs() if run.path != self.path), self]
 
-    def _write(self, path: Path, mode: str, content: bytes) -> None:
-        with self._writing(), path.open(mode) as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+    def _describe(self, **fields: Any) -> None:
+        description = self.description()
+        if description | fields != description:
+            self.write_json("run.json", description | fields)
 
-    @contextmanager
-    def _writing(self, also: type[Exception] = OSError) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, also) as error:
+    def _began_in(self) -> int:
+        description = self.description()
+        return description.get("began_in", description["format_version"])
+
+    def _rebuilt(self, like: Tree, stored: Mapping[str, np.ndarray], source: Path) -> Tree:
+        began_in = self._began_in() if self.exists() else FORMAT_VERSION
+        return stored_arrays.rebuilt(like, stored, began_in=began_in, where=str(source))
+
+    def _newest_readable(
+        self, rows: list[int] | None, *, shared: bool
+    ) -> tuple[Path, dict[str, np.ndarray], dict[str, Any]] | None:
+        folder, faults = self.path / "checkpoints", dict[Path, str]()
+        for path in checkpoints.newest_first(folder):
+            try:
+                stored, notes = checkpoints.read(path, rows)
+            except checkpoints.DAMAGE as error:
+                faults[path] = files.reason(error)
+            if shared and hosts.highest(path in faults):
+                faults.setdefault(path, "another process found it so")
+            if path not in faults:
+                self._damaged = list(faults)
+                for damaged, why in faults.items():
+                    print(f"{damaged} is damaged ({why}); using {path}.", file=sys.stderr)
+                return path, stored, notes
+        anew = "Put a whole copy there, or give another --out to begin anew"
+        if faults:
             raise UsageError(
-                f"{self.path} cannot be written: {str(error).split(' [source')[0]}. "
-                "Its last checkpoint is whole, and the same command resumes"
-            ) from error
+                f"no checkpoint in {folder} can be read ({[*faults.values()][0]}). {anew}"
+            )
+        if self.description().get("saved") or self.has_policy() or "env_steps" in self.summary():
+            raise UsageError(f"the checkpoints of this run are gone from {folder}. {anew}")
+        return None
 
-    def _whole_lines(self) -> list[bytes]:
-        content = self._metrics.read_bytes() if self._metrics.exists() else b""
-        return [line for line in content.splitlines(keepends=True) if line.endswith(b"\n")]
+    def _rows(self) -> Iterator[tuple[dict[str, Any], bytes]]:
+        """Each row with its line. A last line that a kill has cut short is no row."""
+        try:
+            content = self._metrics.read_bytes() if self._metrics.exists() else b""
+        except OSError as error:
+            raise UsageError(f"{self._metrics} cannot be read: {error}") from error
+        lines = content.removeprefix(b"\xef\xbb\xbf").splitlines(keepends=True)
+        for number, line in enumerate(lines, 1):
+            try:
+                row = files.json_object(line)
+                if not isinstance(row.get("env_steps"), int | float):
+                    raise ValueError("it has no env_steps")
+            except ValueError as error:
+                if line.strip() and line.endswith((b"\n", b"\r")):
+                    raise UsageError(
+                        f"line {number} of {self._metrics} is damaged; mend or remove that line"
+                    ) from error
+            else:
+                yield row, line.strip() + b"\n"
 
-    def _create(self, config: dict[str, Any]) -> None:
-        foreign = sorted(file.name for pattern in _OUTPUTS for file in self.path.glob(pattern))
-        if foreign:
+    def _refuse_foreign_files(self) -> None:
+        patterns = *_OUTPUTS, *_OUTPUTS_LIKE
+        if foreign := sorted({file.name for x in patterns for file in self.path.glob(x)}):
             raise UsageError(
                 f"{self.path} is not a run folder, and a run could overwrite "
                 f"{', '.join(foreign[:3])} in it; choose another --out"
             )
-        versions = {
-            package.name: package.version
-            for name in _PACKAGES
-            for package in metadata.distributions(name=name)
-        }
-        description = {
-            "format_version": FORMAT_VERSION,
-            "config": config,
-            "versions": versions,
-            "devices": [device.device_kind for device in jax.devices()],
-        }
-        self.write_json("run.json", description)
-
-
-def _name(path: Tree) -> str:
-    return "/".join(["params", *(jax.tree_util.keystr((part,), simple=True) for part in path)])

@@ -178,6 +178,7 @@ class _Session:
             for number, params in self._living(self.state.params):
                 folder = self.books[number].folder
                 if not folder.has_policy():
+                    self.folder.upgrade()
                     folder.save_policy(params)
                 for row in folder.metrics()[-1:]:
                     board(folder, row)
