@@ -51,7 +51,7 @@ class TimeStep(NamedTuple):
 
     def described(self, specs: Specs | None) -> "TimeStep":
         """The same timestep with other `info["specs"]`, or with none."""
-        info = {name: entry for name, entry in self.info.items() if not isinstance(entry, Specs)}
+        info = {name: x for name, x in (self.info or {}).items() if not isinstance(x, Specs)}
         return self._replace(info=info if specs is None else {**info, "specs": specs})
 
 

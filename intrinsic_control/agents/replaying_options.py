@@ -104,7 +104,7 @@ def off_policy_two_level(
             return SMDPTransition(*steps, discount)
         # To any other learner, ending with probability 1 − γᵏ is the same in expectation.
         ends = jax.random.uniform(key, discount.shape) >= discount
-        return steps._replace(terminated=steps.terminated | ends, truncated=steps.truncated & ~ends)
+        return steps._replace(terminated=steps.terminated | ends)
 
     def for_worker(key: Array, stored: GuidedStep) -> Transition:
         step, goal, elapsed = stored

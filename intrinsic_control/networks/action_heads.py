@@ -16,7 +16,16 @@ from intrinsic_control.distributions import (
     Product,
 )
 from intrinsic_control.specs import Spec
-from intrinsic_control.types import Array, Box, Discrete, MultiBinary, MultiDiscrete, Sphere, Tree
+from intrinsic_control.types import (
+    Array,
+    Box,
+    Discrete,
+    MultiBinary,
+    MultiDiscrete,
+    Scalar,
+    Sphere,
+    Tree,
+)
 
 ActionSpec = Tree
 """A spec, or a number of actions."""
@@ -26,7 +35,7 @@ _MOST_INTEGERS = 256
 
 class ActionHead:
     """For each part of an action, softmaxes, a direction, or a Gaussian with a learned deviation
-    and clipped draws. The Gaussian's ±1 are the bounds, where there are any."""
+    and clipped draws. The Gaussian's parameters count in units in which the bounds are ±1."""
 
     def __init__(self, spec: ActionSpec) -> None:
         self.spec = Discrete(int(spec)) if isinstance(spec, int | np.integer) else spec
@@ -52,7 +61,9 @@ class ActionHead:
         given = _shares(available, discrete)
         given |= _shares(params.get("unit_log_std", params.get("log_std")), self._gaussians)
         outputs = _shares(output, self._parts)
-        parts = tuple(part.distribution(outputs[part], given.get(part)) for part in self._parts)
+        parts = tuple(
+            part.distribution(params, outputs[part], given.get(part)) for part in self._parts
+        )
         return parts[0] if len(parts) == 1 else Product(parts)
 
     def action(self, params: Tree, sample: Tree) -> tuple[Tree, Array]:
@@ -74,7 +85,7 @@ class _Categories:
         self._real = order < counts[:, None]
         self._places = np.where(self._real, (counts.cumsum() - counts)[:, None] + order, 0)
 
-    def distribution(self, output: Array, available: Array | None) -> Distribution:
+    def distribution(self, params: Tree, output: Array, available: Array | None) -> Distribution:
         if isinstance(self._categories, Discrete):
             return Categorical(action_values.restrict(output, available))
         logits = output[..., self._places]
@@ -101,18 +112,25 @@ class _Continuous:
         below, above = np.abs(low) < 1e30, np.abs(high) < 1e30
         low, high = np.where(below, low, 0), np.where(above, high, 0)
         self._centre = np.where(below & above, (low + high) / 2, low + high + below - above)
-        self._reach = np.where(below & above, (high - low) / 2, 1)
+        self._reach = np.where(below & above & (low < high), (high - low) / 2, 1)
         self.is_rescaled = bool(self._centre.any() or (self._reach != 1).any())
 
-    def distribution(self, output: Array, log_std: Array | None) -> Distribution:
+    def distribution(self, params: Tree, output: Array, log_std: Array | None) -> Distribution:
         assert log_std is not None
-        return Gaussian(output, jnp.broadcast_to(log_std, output.shape))
+        centre, reach = self._units(params, output.shape)
+        return Gaussian(
+            centre + reach * output, jnp.broadcast_to(log_std, output.shape) + jnp.log(reach)
+        )
 
     def action(self, params: Tree, sample: Array) -> tuple[Array, Array]:
-        centre, reach = (self._centre, self._reach) if "unit_log_std" in params else (0, 1)
-        action = jnp.clip(centre + reach * sample, self._low, self._high).astype(jnp.float32)
-        vector = (action - centre) / np.where(reach > 0, reach, 1).astype(np.float32)
-        return action.reshape(-1, *self._shape), vector
+        centre, reach = self._units(params, sample.shape)
+        action = jnp.clip(sample, self._low, self._high).astype(jnp.float32)
+        return action.reshape(-1, *self._shape), (action - centre) / reach
+
+    def _units(self, params: Tree, shape: tuple[int, ...]) -> tuple[Scalar, Scalar]:
+        if "unit_log_std" not in params:
+            return 0.0, 1.0
+        return jnp.broadcast_to(self._centre[0], shape), jnp.broadcast_to(self._reach[0], shape)
 
 
 class _Directions:
@@ -120,7 +138,7 @@ class _Directions:
         checks.count(action_spec=spec.size)
         self.size = spec.size
 
-    def distribution(self, output: Array, unused: Array | None) -> Distribution:
+    def distribution(self, params: Tree, output: Array, unused: Array | None) -> Distribution:
         return Direction(output)
 
     def action(self, params: Tree, sample: Array) -> tuple[Array, Array]:

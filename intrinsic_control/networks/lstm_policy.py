@@ -28,8 +28,9 @@ def lstm_policy(
 
     Args:
         action_spec: any spec, or a number of actions. Categories, bits and a `Box` of integers get
-            softmaxes. A `Box` of floats gets a Gaussian with a learned deviation, whose ±1 are the
-            bounds and whose draws are clipped to them. A `Sphere` gets a direction.
+            softmaxes. A `Box` of floats gets a Gaussian with a learned deviation, which at first
+            spans the bounds, and whose draws are clipped to them.
+            A `Sphere` gets a direction.
         num_goals: for a worker with `Discrete` goals, their number; `obs["goal"]` becomes a scaled
             one-hot. All other leaves of the observation are joined, with categories one-hot.
         skip: let the policy and the value read the LSTM's input as well as its output.

@@ -7,7 +7,7 @@ import optax
 import pytest
 
 from intrinsic_control import bonuses, trees
-from intrinsic_control.types import Bonus, Discrete, Network, Transition
+from intrinsic_control.types import Bonus, Box, Discrete, Network, Transition
 
 KEY = jax.random.key(0)
 T, B, D, ACTIONS = 12, 2, 3, Discrete(3)
@@ -76,12 +76,29 @@ def test_rnd_learns_what_it_sees_and_never_moves_its_target():
     assert 20 * bonus.score(state, FIRST).mean() < bonus.score(state, new).mean()
 
 
-def test_rnd_looks_only_at_the_newest_of_four_frames():
+@pytest.mark.parametrize(
+    ("settings", "stack", "newest_only"),
+    [
+        ({}, 4, True),
+        ({"newest_frame": True}, 1, True),
+        ({}, 1, False),
+        ({"newest_frame": False}, 4, False),
+    ],
+)
+def test_rnd_looks_only_at_the_newest_frame_of_a_declared_stack(settings, stack, newest_only):
     frames = np.random.default_rng(0).normal(size=(3, 16, 16, 4))
     frames[1, ..., 3], frames[2, ..., :3] = frames[0, ..., 3], frames[0, ..., :3]
-    steps, bonus = Transition(frames, *np.zeros((2, 3)), frames, *np.zeros((2, 3))), bonuses.rnd()
-    scores = bonus.score(bonus.init(KEY, steps), steps)
-    assert scores[0] == pytest.approx(scores[1]) and scores[0] != pytest.approx(scores[2])
+    steps, bonus = Transition.blank(frames, np.zeros(3)), bonuses.rnd(**settings)
+    scores = bonus.score(bonus.init(KEY, steps, Box((16, 16, 4), stack=stack)), steps)
+    assert np.isclose(scores[0], scores[1]) == newest_only and not np.isclose(scores[0], scores[2])
+
+
+@pytest.mark.parametrize(("stack", "channels"), [(1, 12), (4, 3)])
+def test_stacked_colour_frames_are_convolved(stack, channels):
+    steps = Transition.blank(np.zeros((2, 4, 48, 48, 3), np.uint8), np.zeros(2))
+    spec = Box((4, 48, 48, 3), 0, 255, np.uint8, stack=stack)
+    state = jax.eval_shape(lambda: bonuses.rnd().init(KEY, steps, spec))
+    assert state.params["fixed"]["convolutions"][0]["kernel"].shape == (8, 8, channels, 16)
 
 
 def test_icm():

@@ -84,7 +84,7 @@ def test_a_goal_trains_the_shared_head_and_its_own():
 
 def test_bad_input_is_named():
     with pytest.raises(checks.UsageError, match="action_spec"):
-        networks.lstm_policy(Box((2,), 0, 5, np.int32))
+        networks.lstm_policy(Box((2,), 0, 500, np.int32))
     obs = {"obs": jnp.zeros((1, 2)), "goal": jnp.zeros(1, int)}
     with pytest.raises(checks.UsageError, match="num_goals"):
         networks.lstm_policy(2).init(KEY, TimeStep(obs, obs, *jnp.zeros((3, 1)), {}))
