@@ -6,6 +6,7 @@ from pathlib import Path
 import tyro
 
 from intrinsic_control import checks, experiment
+from intrinsic_control.experiment.curves import curve_files
 
 
 def main(
@@ -17,10 +18,11 @@ def main(
         folders: of runs or of sweeps.
         metric: a field of metrics.jsonl; a nested one is named like success/heavy.
         out: the table and the figure are saved as OUT.csv and OUT.png, which must not exist.
+            With an ending such as .pdf, .svg or .csv, it is the name of that file.
     """
     try:
         checks.count(**{"the number of folders": len(folders)})
-        if taken := [name for name in (f"{out}.csv", f"{out}.png") if Path(name).exists()]:
+        if taken := [file for file in curve_files(out) if file.exists()]:
             raise checks.UsageError(f"{taken[0]} exists; remove it, or give another --out")
         points = experiment.learning_curves(folders, metric=metric)
         experiment.save_curves(points, out)

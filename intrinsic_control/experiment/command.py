@@ -1,25 +1,22 @@
 """Turns a training function and its settings into a command."""
 
-import argparse
-import dataclasses
-import logging
+import errno
 import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import jax
 import platformdirs
-import tyro
 
 from intrinsic_control import checks, devices
-from intrinsic_control.experiment.config import MAY_DIFFER, RunConfig
-from intrinsic_control.experiment.interrupts import Terminated
+from intrinsic_control.experiment import files, flags, interrupts
+from intrinsic_control.experiment.config import RunConfig
 from intrinsic_control.experiment.logbook import Diverged
-from intrinsic_control.experiment.run_folder import RunFolder
 
 Config = TypeVar("Config", bound=RunConfig)
+_CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES
 
 
 def command_line(
@@ -27,39 +24,38 @@ def command_line(
 ) -> None:
     """Calls `main` with the configuration that the flags give, and turns errors into messages.
 
+    If `--out` holds a run, its stored settings take the place of the defaults.
     `--preset NAME` stands for the flags `presets[NAME]`, which other flags override. Unless JAX
     has been told otherwise, compiled programs are kept in the user's cache folder, and a sweep gets
     a CPU device for each core.
     """
+    outside = interrupts.IN_COMMAND.set(True)
     try:
-        flags = _with_preset(sys.argv[1:], presets)
-        config = tyro.cli(config_type, args=flags)
-        if config.evaluate or config.draw:
-            stored = RunFolder(config.out).description()["config"]
-            names = {field.name for field in dataclasses.fields(config)} - MAY_DIFFER
-            settings = {name: stored[name] for name in names & stored.keys()}
-            settings |= {name: tuple(x) for name, x in settings.items() if isinstance(x, list)}
-            config = tyro.cli(
-                config_type, args=flags, default=dataclasses.replace(config, **settings)
-            )
+        config = flags.parse(sys.argv[1:], config_type, presets)
         _prepare_jax(config)
         main(config)
-    except (checks.UsageError, Diverged) as error:
-        # Orbax's other writes would report the same full disk, and bury this message.
-        logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+    except Diverged as error:
         sys.exit(f"error: {error}")
+    except checks.UsageError as error:
+        _fail(str(error), error)
+    except OSError as error:
+        if error.errno not in _CANNOT_WRITE:
+            raise
+        _fail(str(error), error)
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not isinstance(error, MemoryError) and "out of memory" not in str(error).lower():
+            raise
+        _fail(f"the memory has run out ({files.reason(error)}); make the job smaller", error)
     except KeyboardInterrupt as stop:
-        print("Stopped. The same command resumes.", file=sys.stderr)
-        sys.exit(143 if isinstance(stop, Terminated) else 130)
+        print("Stopped.", *getattr(stop, "__notes__", ()), file=sys.stderr)
+        sys.exit(143 if isinstance(stop, interrupts.Terminated) else 130)
+    finally:
+        interrupts.IN_COMMAND.reset(outside)
 
 
-def _with_preset(flags: list[str], presets: Mapping[str, str]) -> list[str]:
-    if not presets:
-        return flags
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--preset", type=str.lower, choices=list(presets))
-    chosen, others = parser.parse_known_args(flags)
-    return [*presets.get(chosen.preset, "").split(), *others]
+def _fail(cause: str, error: Exception) -> NoReturn:
+    notes = getattr(error, "__notes__", ())
+    sys.exit(" ".join([f"error: {cause.rstrip('.')}.", *notes]) if notes else f"error: {cause}")
 
 
 def _prepare_jax(config: RunConfig) -> None:

@@ -2,18 +2,20 @@
 
 import dataclasses
 import itertools
-import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
+
+import tyro
 
 from intrinsic_control import checks
-from intrinsic_control.experiment import sweeps
+from intrinsic_control.experiment import settings, sweeps
+from intrinsic_control.experiment.run_folder import RunFolder
 
+_OF_ONE_CALL = {"out", "evaluate", "draw", "data_parallel", "distributed", "cluster"}
 # These choose how far and where a run goes, never what it computes.
-MAY_DIFFER = {"steps", "out", "checkpoint_seconds", "evaluate", "draw", "tensorboard"}
-MAY_DIFFER |= {"data_parallel", "distributed", "cluster"}
+MAY_DIFFER = _OF_ONE_CALL | {"steps", "checkpoint_seconds", "tensorboard", "from_preset"}
 _MOST_RUNS = 10_000  # Each has a folder.
 
 
@@ -30,7 +32,7 @@ class RunConfig:
     steps: int = 1_000_000
     """Each run's environment steps, summed over environments. More extend a finished run."""
     out: Path = Path("runs/run")
-    """The run folder. The same command with the same folder resumes."""
+    """The run folder. A run that it holds goes on, with its stored settings."""
     report_every: int = 50_000
     """Environment steps between the rows of metrics.jsonl."""
     checkpoint_seconds: float = 20.0
@@ -47,8 +49,20 @@ class RunConfig:
     """Join the other processes of a Slurm job or a TPU slice."""
     cluster: tuple[str, int, int] | None = None
     """Join other processes by hand: the first one's HOST:PORT, their number, and this one's."""
+    from_preset: tyro.conf.Suppress[str] = ""
+    """The `--preset` from which the run began."""
+
+    ADDED: ClassVar[Mapping[str, Any]] = {}
+    """For a new setting, the value that does what runs did before it, unless the default does."""
+    REMOVED: ClassVar[Mapping[str, Any]] = {}
+    """For former settings, the value on which the script now always acts."""
 
     def __post_init__(self) -> None:
+        kinds = settings.kinds(type(self))
+        for name, kind in kinds.items():
+            object.__setattr__(self, name, settings.plain(name, getattr(self, name), kind))
+        for name in self._merged("ADDED").keys() - kinds.keys():
+            raise checks.UsageError(f"ADDED names {name}, which is not a setting")
         checks.count(steps=self.steps, report_every=self.report_every, num_seeds=self.num_seeds)
         checks.count(0, seed=self.seed)
         if self.seed + self.num_seeds > 2**32:
@@ -96,14 +110,45 @@ class RunConfig:
         """For `__post_init__`: refuses an unknown name, and stores a known one as it is listed."""
         object.__setattr__(self, field, known[checks.choice(field, getattr(self, field), known)])
 
+    @classmethod
+    def stored(cls, out: str | Path, **changes: Any) -> Self:
+        """The configuration of the run in `out`, with `changes` such as more `steps`."""
+        folder, kinds = RunFolder(out), settings.kinds(cls)
+        stored = folder.description()["config"]
+        known = {field.name for field in dataclasses.fields(cls)} | cls._harmless(stored)
+        folder.check_config({}, may_differ=known)  # Another script's values may make no sense.
+        values: dict[str, Any] = cls._merged("ADDED") | {
+            name: settings.from_json(stored[name], kinds[name])
+            for name in (kinds.keys() & stored.keys()) - _OF_ONE_CALL
+        }
+        values.update(out=Path(out), **changes)
+        return cls(**values)
+
+    def check_against(self, folder: RunFolder) -> None:
+        """Refuses to go on with a run that has other settings."""
+        may_differ = MAY_DIFFER | self._harmless(folder.description()["config"])
+        folder.check_config(self.as_json(), may_differ=may_differ, defaults=self.defaults())
+
     def as_json(self) -> dict[str, Any]:
-        return _as_json(dataclasses.asdict(self))
+        return settings.as_json(dataclasses.asdict(self))
 
     def defaults(self) -> dict[str, Any]:
-        """As JSON. They stand for the settings that were added after a run was stored."""
-        fields = dataclasses.fields(self)
-        return _as_json({f.name: f.default for f in fields if f.default is not dataclasses.MISSING})
+        """As JSON, what stands for each setting in a run that lacks it: see `ADDED`."""
+        found = {
+            x.name: x.default_factory() if callable(x.default_factory) else x.default
+            for x in dataclasses.fields(self)
+        }
+        known = {name: x for name, x in found.items() if x is not dataclasses.MISSING}
+        return settings.as_json(known | self._merged("ADDED"))
 
+    @classmethod
+    def _merged(cls, table: str) -> dict[str, Any]:
+        return {
+            k: x for base in reversed(cls.__mro__) for k, x in vars(base).get(table, {}).items()
+        }
 
-def _as_json(settings: dict[str, Any]) -> dict[str, Any]:
-    return json.loads(json.dumps(settings, default=str))
+    @classmethod
+    def _harmless(cls, stored: dict[str, Any]) -> set[str]:
+        """The removed settings whose stored values are what the script now does."""
+        removed = settings.as_json(cls._merged("REMOVED"))
+        return {name for name, x in removed.items() if settings.same(stored.get(name, x), x)}

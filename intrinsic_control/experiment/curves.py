@@ -1,6 +1,7 @@
 """Learning curves over seeds, from run folders, as a table and as a figure."""
 
 import csv
+import io
 import json
 import os
 from collections import defaultdict
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 
 from intrinsic_control import checks
-from intrinsic_control.experiment import statistics
+from intrinsic_control.experiment import files, statistics
 from intrinsic_control.experiment.config import MAY_DIFFER
 from intrinsic_control.experiment.run_folder import RunFolder
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from intrinsic_control.experiment.figures import Figure
 
 Folder = str | Path | RunFolder
+_FIGURES = ".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".webp"
 
 
 class Point(NamedTuple):
@@ -92,19 +94,34 @@ def plot_curves(points: list[Point]) -> "Figure":
 
 
 def save_curves(points: list[Point], stem: str | Path) -> None:
-    """Writes `stem`.csv and `stem`.png."""
+    """Writes `stem`.csv and `stem`.png. One such as fig.pdf or fig.csv names that file."""
+    table, figure = curve_files(stem)
 
     def as_text(cell: Any) -> Any:
         # A spreadsheet would take it for a formula.
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in [*"=+-@"] else cell
 
-    with open(f"{stem}.csv", "w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([Point._fields, *(map(as_text, point) for point in points)])
-    plot_curves(points).savefig(f"{stem}.png", dpi=110)
+    text, picture = io.StringIO(), io.BytesIO()
+    csv.writer(text).writerows([Point._fields, *(map(as_text, point) for point in points)])
+    plot_curves(points).savefig(picture, format=figure.suffix[1:].lower(), dpi=110)
+    with files.writing(table):
+        table.parent.mkdir(parents=True, exist_ok=True)
+    files.replace(table, text.getvalue().encode())
+    files.replace(figure, picture.getvalue())
 
 
-def draw_sweep(folder: RunFolder) -> None:
-    """Leaves in a sweep's folder the curves of its foremost score."""
+def curve_files(stem: str | Path) -> tuple[Path, Path]:
+    """Where `save_curves` puts the table and the figure."""
+    path = files.local(stem)
+    if path.suffix.lower() == ".csv":
+        return path, path.with_suffix(".png")
+    if path.suffix.lower() in _FIGURES:
+        return path.with_suffix(".csv"), path
+    return Path(f"{path}.csv"), Path(f"{path}.png")
+
+
+def draw_curves(folder: RunFolder) -> None:
+    """Leaves in the folder of a run or a sweep the curves of its foremost score."""
     known = {name for run in folder.runs() for row in run.metrics() for name in numbers(row)}
     metric = next((name for name in ("competence", "success") if name in known), "episode_return")
     save_curves(learning_curves([folder], metric=metric), folder.path / "curves")
@@ -153,4 +170,5 @@ def _by_place(groups: list[list[RunFolder]]) -> list[str]:
     top = os.path.commonpath([place.parent for place in places]) if places else ""
     if len(set(places)) < len(places):
         places = [run.path for run in firsts]
-    return [place.relative_to(top).as_posix() for place in places]
+    names = (place.relative_to(top).as_posix() for place in places)
+    return [name.encode(errors="backslashreplace").decode() for name in names]

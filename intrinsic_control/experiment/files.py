@@ -30,30 +30,25 @@ def reason(error: BaseException) -> str:
 
 
 @contextmanager
-def writing(path: Path, *also: type[Exception]) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     """Names `path` in the errors of a full disk and its like."""
     try:
         yield
-    except UsageError:
-        raise
-    except (OSError, *also) as error:
+    except OSError as error:
         raise UsageError(f"{path} cannot be written: {reason(error)}") from error
 
 
 def append(path: Path, content: bytes) -> None:
-    with writing(path), path.open("ab") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    with writing(path):
+        _write(path, "ab", content)
 
 
 def replace(path: Path, content: bytes) -> None:
     """Writes the file in one step."""
     draft = path.with_name(f".{path.name}.draft")
     with writing(path):
-        draft.unlink(missing_ok=True)
         try:
-            append(draft, content)
+            _write(draft, "wb", content)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -69,3 +64,10 @@ def json_object(content: bytes) -> dict[str, Any]:
     if not isinstance(found, dict):
         raise ValueError("it is no JSON object")
     return found
+
+
+def _write(path: Path, mode: str, content: bytes) -> None:
+    with path.open(mode) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,12 +1,13 @@
 """What is recorded of each run: its rows, its summary, its policy, and how it ended."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
 
+from intrinsic_control.checks import UsageError
 from intrinsic_control.experiment import episodes, statistics
 from intrinsic_control.experiment.program import run_keys
 from intrinsic_control.experiment.run_folder import RunFolder
@@ -14,6 +15,8 @@ from intrinsic_control.experiment.training import TrainState
 from intrinsic_control.types import Agent, Array, Tree
 
 Row = dict[str, Any]
+CUT = "evaluation_episodes_cut"
+"""The field that counts the episodes that `evaluate` has cut short, if it has cut any."""
 
 
 class Diverged(FloatingPointError):
@@ -21,7 +24,7 @@ class Diverged(FloatingPointError):
 
 
 class Evaluator(Protocol):
-    """Adds JSON fields to each report and, with `final`, to the summary."""
+    """Adds numbers, arrays or text to each report and, with `final`, to the summary."""
 
     def __call__(self, key: Array, state: TrainState, *, final: bool) -> dict[str, Any]: ...
 
@@ -54,7 +57,10 @@ class Logbook:
         if self.setup.evaluator is None:
             return {}
         key = jax.random.fold_in(run_keys(self.seed)[2], 0 if final else iteration)
-        return _without_nan(self.setup.evaluator(key, state, final=final))
+        found = self.setup.evaluator(key, state, final=final)
+        if not isinstance(found, Mapping):
+            raise UsageError(f"an evaluator must return a dict, not {type(found).__name__}")
+        return _for_json(found, "")
 
 
 def report_row(finished: episodes.Episodes, evaluation: Row, sums: Tree, *, iterations: int) -> Row:
@@ -87,10 +93,14 @@ def typical(rows: list[Row]) -> Row:
     }
 
 
-def _without_nan(found: Any) -> Any:
-    """JSON has no NaN, and one bad score must not end a sweep."""
-    if isinstance(found, dict):
-        return {name: _without_nan(value) for name, value in found.items()}
+def _for_json(found: Any, field: str) -> Any:
+    """JSON has no arrays and no NaN, and one bad score must not end a sweep."""
+    if isinstance(found, np.generic | np.ndarray | jax.Array):
+        found = found.tolist()
+    if isinstance(found, Mapping):
+        return {str(name): _for_json(value, field or name) for name, value in found.items()}
     if isinstance(found, list | tuple):
-        return [_without_nan(value) for value in found]
+        return [_for_json(value, field) for value in found]
+    if not isinstance(found, str | int | float | None):
+        raise UsageError(f"the evaluator's {field} holds a {type(found).__name__}, unfit for JSON")
     return None if isinstance(found, float) and not np.isfinite(found) else found

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
-from intrinsic_control import trees
+from intrinsic_control import checks, trees
 from intrinsic_control.agents.planning import TaskPlanning, plain_transitions
 from intrinsic_control.bonuses import Surprise
 from intrinsic_control.envs.task_env import TaskEnv
@@ -25,6 +25,11 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
     policy = parts.solver(np.full(env.num_envs, shown))
     decisions = -(-env.time_limit // env.steps_per_action)
 
+    def of_each(leaf: Array) -> Array:
+        """The state of a simulator outside JAX is a token, with no axis over environments."""
+        batched = np.shape(leaf)[:1] == (env.num_envs,)
+        return leaf if batched else jax.lax.broadcast(leaf, (env.num_envs,))
+
     @jax.jit
     def record(key: Array, params: Tree, surprise_state: Tree) -> Tree:
         start_key, steps_key = jax.random.split(key)
@@ -32,7 +37,7 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
         def once(actor: rollout.Actor, key: Array) -> tuple[rollout.Actor, Tree]:
             after, transition, following = rollout.step(key, env, policy, params, actor)
             step = {
-                "state": actor.env_state,
+                "state": jax.tree.map(of_each, actor.env_state) if env.render else (),
                 "following": following,
                 "goal": transition.obs["goals"][:, shown],
                 "done": transition.done,
@@ -59,9 +64,11 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
     def draw(run: Run) -> None:
         from intrinsic_control.experiment import planning_charts as charts  # Slow to import.
 
+        if "plans" not in run.summary:
+            raise checks.UsageError("planning_pictures needs the evaluator experiment.competence")
         params, rows, plans = run.state.params, run.folder.metrics(), run.summary["plans"]
         steps = jax.device_get(record(jax.random.key(0), params, run.state.agent_state.surprise))
-        ends = steps["done"].argmax(axis=0)
+        ends = np.where(steps["done"].any(axis=0), steps["done"].argmax(axis=0), decisions - 1)
         chosen = steps["success"][ends, np.arange(env.num_envs)].argmax()
         episode = trees.index(steps, np.s_[: ends[chosen] + 1, chosen])
         if env.render:

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from intrinsic_control import devices, envs, trees
+from intrinsic_control import checks, devices, envs, trees
 from intrinsic_control.checks import UsageError
-from intrinsic_control.experiment import hosts, stored_arrays, sweeps
+from intrinsic_control.experiment import hosts, limits, stored_arrays, sweeps
 from intrinsic_control.experiment.config import RunConfig
 from intrinsic_control.experiment.training import Trainer, TrainState, trainer
 from intrinsic_control.types import Agent, Array, ArrayLike, Env, Tree
@@ -38,9 +38,13 @@ class Program:
         derived = {name for name, x in stored[0].items() if any(x != own[name] for own in stored)}
         if derived := derived - {"seed", "out", *config.grid}:
             raise UsageError(f"{', '.join(derived)} follows from what is swept; make it a property")
-        agent = make_agent(runs[0])
+        agent, trains = make_agent(runs[0]), not (config.evaluate or config.draw)
+        checks.count(unroll_length=agent.unroll_length)
         self._first, self._unroll_length = trainer(env, agent), agent.unroll_length
         self.steps_per_iteration = self._first.steps_per_iteration
+        if trains:
+            limits.check_steps(config.steps, self.steps_per_iteration)
+            limits.check_trajectory(env, agent.unroll_length, shared=config.data_parallel)
         self._mesh = _mesh(config, env, len(runs))
         self._slots = math.ceil(len(runs) / self._mesh.size) * self._mesh.size
         layout = PartitionSpec(_RUN_AXIS) if config.is_sweep else PartitionSpec()
@@ -58,9 +62,14 @@ class Program:
         if unused := values.keys() - self._read:
             raise UsageError(f"{', '.join(unused)} has no effect on this agent; do not sweep it")
         sharers = jax.process_count() if jax.default_backend() == "cpu" else self._mesh.size
-        if config.is_sweep:
-            size, what = trees.nbytes(self.shapes) // sharers, f"a sweep of {len(runs)} runs"
-            devices.require_memory(size, what=what, mend="train fewer at once")
+        self._job = f"a sweep of {len(runs)} runs" if config.is_sweep else "this run"
+        self._mend = f"train fewer at once, or {limits.MEND}" if config.is_sweep else limits.MEND
+        size = trees.nbytes(self.shapes) // (sharers if config.is_sweep else 1)
+        devices.require_memory(size, what=self._job, mend=self._mend)
+
+    def iterations(self, env_steps: int) -> int:
+        """How many it takes to reach `env_steps`."""
+        return -(-env_steps // self.steps_per_iteration)
 
     def start(self, saved: TrainState | None) -> TrainState:
         """Compiles. Gives the first state, or else `saved` ready to go on."""
@@ -68,8 +77,11 @@ class Program:
             first = pool.submit(self._init.lower(self._inputs).compile) if saved is None else None
             advance = self._jit(self._advance_all(), donate_argnums=1)
             self._advance = advance.lower(self._inputs, saved or self.shapes, (0, 0)).compile()
+        size = limits.compiled_bytes(self._advance, len(self._mesh.local_devices))
+        held = trees.nbytes(saved) // jax.process_count()
+        devices.require_memory(size - held, what=f"training {self._job}", mend=self._mend)
         if first:
-            return first.result()(self._inputs)
+            return jax.block_until_ready(first.result()(self._inputs))
         assert saved is not None
         if self._env.restorable:
             return saved

@@ -8,6 +8,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress, TaskID
 
+from intrinsic_control.experiment.logbook import CUT
+
 
 class Display:
     """A live bar on a terminal, and a line per report, which also reaches log files."""
@@ -16,7 +18,15 @@ class Display:
         self._progress, self._task = progress, task
 
     def say(self, text: str) -> None:
-        self._progress.console.out(text, highlight=False)
+        console = self._progress.console
+        # A path may hold what the terminal cannot encode.
+        text = text.encode(console.encoding, "backslashreplace").decode(console.encoding)
+        console.out(text, highlight=False)
+
+    def close(self) -> None:
+        """Gives the terminal its cursor back."""
+        if not self._progress.disable:
+            self._progress.stop()
 
     def move(self, env_steps: int) -> None:
         self._progress.update(self._task, completed=env_steps, description="training")
@@ -30,6 +40,8 @@ class Display:
             for name, value in row.items()
             if isinstance(value, float) and "/" not in name
         ]
+        if row.get(CUT):
+            parts.append(f"{row[CUT]:,} evaluation episodes were cut short")
         self.say("  ".join(parts))
 
 

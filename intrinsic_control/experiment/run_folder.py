@@ -210,7 +210,7 @@ class RunFolder:
         """Stores `fields`, and of `defaults` those that the run lacks."""
         for folder in self._all():
             config = folder.description()["config"]
-            folder._describe(config={**config, **defaults} | config | fields)
+            folder._describe(config=config | {**defaults, **config, **fields})
 
     def upgrade(self) -> None:
         """Marks the folder as of today's format, which must come before new state is written.
@@ -219,12 +219,10 @@ class RunFolder:
         """
         if self.description()["format_version"] == FORMAT_VERSION:
             return
-        if has_state := bool(checkpoints.newest_first(self.path / "checkpoints")):
-            fields = {"began_in": self._began_in(), "saved": has_state}
-        else:
-            fields = {"began_in": FORMAT_VERSION}
+        saved = bool(checkpoints.newest_first(self.path / "checkpoints"))
+        began_in = self._began_in() if saved else FORMAT_VERSION
         for folder in self._all():
-            folder._describe(format_version=FORMAT_VERSION, **fields)
+            folder._describe(format_version=FORMAT_VERSION, began_in=began_in, saved=saved)
 
     def append_metrics(self, row: dict[str, Any]) -> None:
         files.append(self._metrics, json.dumps(row, allow_nan=False).encode() + b"\n")
@@ -238,12 +236,30 @@ class RunFolder:
     def write_json(self, name: str, content: dict[str, Any]) -> None:
         files.write_json(self.path / name, content)
 
+    def shelve(self, name: str) -> None:
+        """Keeps `summary.json` as `summary.earlier.json`, and so on."""
+        with files.writing(self.path), suppress(FileNotFoundError):
+            (self.path / name).replace(self.path / name.replace(".", ".earlier."))
+
+    def shelve_results(self) -> None:
+        """For a run that goes on, whose summary and policy are no longer those of its end."""
+        if "episode_return" not in (summary := self.summary()) and "runs" not in summary:
+            (self.path / "summary.json").unlink(missing_ok=True)  # It told of a divergence.
+        self.shelve("summary.json")
+        self.shelve("policy.npz")
+
+    def save_summary(self, summary: dict[str, Any]) -> None:
+        """Ends the run; the results that it supersedes go."""
+        self.write_json("summary.json", summary)
+        for name in ("summary.earlier.json", "policy.earlier.npz"):
+            (self.path / name).unlink(missing_ok=True)
+
     def save_policy(self, params: Tree) -> None:
         content, arrays = io.BytesIO(), {}
         for name, leaf in stored_arrays.named({"params": params}).items():
-            leaf = np.asarray(leaf)
+            array = np.asarray(leaf)
             # NumPy's files know no bfloat16 and its like, all of which float32 holds exactly.
-            arrays[name] = leaf if leaf.dtype.isbuiltin == 1 else leaf.astype(np.float32)
+            arrays[name] = array if array.dtype.isbuiltin == 1 else array.astype(np.float32)
         np.savez(content, allow_pickle=False, **arrays)
         files.replace(self.path / "policy.npz", content.getvalue())
 
@@ -297,9 +313,8 @@ class RunFolder:
                 return path, stored, notes
         anew = "Put a whole copy there, or give another --out to begin anew"
         if faults:
-            raise UsageError(
-                f"no checkpoint in {folder} can be read ({[*faults.values()][0]}). {anew}"
-            )
+            why = next(iter(faults.values()))
+            raise UsageError(f"no checkpoint in {folder} can be read ({why}). {anew}")
         if self.description().get("saved") or self.has_policy() or "env_steps" in self.summary():
             raise UsageError(f"the checkpoints of this run are gone from {folder}. {anew}")
         return None

@@ -8,23 +8,34 @@ import numpy as np
 
 from intrinsic_control import checks
 from intrinsic_control.envs.goal_envs import TasksInTurn
-from intrinsic_control.experiment.evaluation import Results, evaluate
+from intrinsic_control.experiment.evaluation import (
+    MAX_STEPS,
+    Results,
+    cut_short,
+    evaluate,
+    require_room,
+)
 from intrinsic_control.experiment.logbook import Evaluator
 from intrinsic_control.experiment.training import TrainState
 from intrinsic_control.types import Array, Env, Policy, Tree
 
 
-def fresh_episodes(env: Env, policy: Policy, *, final_rounds: int = 5) -> Evaluator:
+def fresh_episodes(
+    env: Env, policy: Policy, *, final_rounds: int = 5, max_steps: int = MAX_STEPS
+) -> Evaluator:
     """Plays an episode in each environment of `env`, and `final_rounds` for the summary.
 
     Their mean return becomes `episode_return`, in place of that of the last training episodes.
     Where the task reports success, `success` is its rate at the episodes' last step.
+    Episodes that `max_steps` cuts short are counted in `evaluation_episodes_cut`.
     """
-    checks.count(final_rounds=final_rounds)
+    checks.count(final_rounds=final_rounds, max_steps=max_steps)
+    require_room(env, policy)
 
     @jax.jit
     def play(key: Array, round_number: int, params: Tree) -> Results:
-        return evaluate(jax.random.fold_in(key, round_number), env, policy, params)
+        key = jax.random.fold_in(key, round_number)
+        return evaluate(key, env, policy, params, max_steps=max_steps)
 
     def evaluator(key: Array, state: TrainState, *, final: bool) -> dict[str, Any]:
         rounds = [play(key, n, state.params) for n in range(final_rounds if final else 1)]
@@ -32,6 +43,7 @@ def fresh_episodes(env: Env, policy: Policy, *, final_rounds: int = 5) -> Evalua
         found: dict[str, Any] = {
             "episode_return": float(played.episode_return.mean()),
             "evaluation_episodes": len(played.length),
+            **cut_short(played.cut),
         }
         if isinstance(env, TasksInTurn):
             found |= by_task(env.task_names, played.info["task"], played.info["success"])

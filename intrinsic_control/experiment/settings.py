@@ -6,6 +6,7 @@ import json
 import math
 import types
 import typing
+from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache
@@ -18,14 +19,16 @@ import numpy as np
 from intrinsic_control.checks import UsageError
 
 
-@cache
-def kinds(config_type: type) -> dict[str, Any]:
-    """The type of each setting that the constructor takes."""
+def _kinds(config_type: type) -> dict[str, Any]:
     hints: dict[str, Any] = {}
     for base in reversed(config_type.__mro__):
         with suppress(NameError):  # A class that names its types in strings may hide some.
             hints |= typing.get_type_hints(base)
     return {x.name: hints.get(x.name, x.type) for x in dataclasses.fields(config_type) if x.init}
+
+
+kinds: Callable[[type], dict[str, Any]] = cache(_kinds)
+"""The type of each setting that a configuration's constructor takes."""
 
 
 def whole(number: Any, name: str = "the value") -> int:

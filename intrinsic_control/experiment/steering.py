@@ -11,7 +11,7 @@ import numpy as np
 
 from intrinsic_control import checks
 from intrinsic_control.experiment import rollout
-from intrinsic_control.experiment.evaluation import evaluate
+from intrinsic_control.experiment.evaluation import MAX_STEPS, cut_short, evaluate
 from intrinsic_control.experiment.logbook import Evaluator
 from intrinsic_control.experiment.training import TrainState
 from intrinsic_control.options import Hierarchy, OptionStep, random_manager
@@ -83,21 +83,23 @@ def control_scores(
     *,
     num_envs: int = 100,
     steering_steps: int = 1280,
+    max_steps: int = MAX_STEPS,
 ) -> Evaluator:
     """An evaluator for `experiment.run`, which plays in `make_env(num_envs=num_envs)`.
 
     To the summary it adds "evaluation_return", the mean of "evaluation_returns" from one fresh
     episode per environment, and for a hierarchy "steering", the ratio of `measure_steering`,
-    with the rewards behind it.
+    with the rewards behind it. `max_steps` is that of `evaluate`.
     """
 
     def scores(key: Array, state: TrainState, *, final: bool) -> dict[str, Any]:
         if not final:
             return {}
         with closing(make_env(num_envs=num_envs)) as env:
-            played = jax.jit(lambda params: evaluate(key, env, policy, params))(state.params)
+            played = jax.jit(partial(evaluate, key, env, policy, max_steps=max_steps))(state.params)
             found: dict[str, Any] = {"evaluation_return": float(played.episode_return.mean())}
             found["evaluation_returns"] = played.episode_return.tolist()
+            found |= cut_short(played.cut)
             if isinstance(policy, Hierarchy):
                 measure = partial(measure_steering, goal_rewards=goal_rewards, steps=steering_steps)
                 steering = jax.jit(partial(measure, key, env, policy))(state.params)

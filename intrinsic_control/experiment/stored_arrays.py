@@ -35,7 +35,7 @@ def rebuilt(like: Tree, stored: Mapping[str, np.ndarray], *, began_in: int, wher
         return leaf if hasattr(leaf, "dtype") else jax.numpy.asarray(leaf)
 
     found = migrations.restored(jax.tree.map(plain, like), stored, began_in=began_in, where=where)
-    keys = {name: leaf.dtype for name, leaf in trees.named(like).items() if _is_key(leaf)}
+    keys: Tree = {name: leaf.dtype for name, leaf in trees.named(like).items() if _is_key(leaf)}
     leaves = [
         jax.random.wrap_key_data(leaf, dtype=keys[name]) if name in keys else leaf
         for name, leaf in trees.named(found).items()

@@ -1,12 +1,12 @@
 """The settings that a sweep varies."""
 
-import typing
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from intrinsic_control import checks
+from intrinsic_control.experiment import settings
 
 Config = TypeVar("Config")
 
@@ -15,7 +15,7 @@ def parse(sweep: Sequence[str] | Mapping[str, Any], config_type: type) -> dict[s
     """The values of each float field, from "name=1,2" entries or from a mapping."""
     floats = [
         name
-        for name, kind in typing.get_type_hints(config_type).items()
+        for name, kind in settings.kinds(config_type).items()
         if kind in (float, float | None) and name != "checkpoint_seconds"
     ]
     if isinstance(sweep, Mapping):
