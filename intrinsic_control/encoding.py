@@ -13,7 +13,6 @@ import jax
 import jax.numpy as jnp
 
 from intrinsic_control import masks, observations, trees
-from intrinsic_control.moments import Moments
 from intrinsic_control.types import Array, Network, TimeStep, Tree
 
 IDENTITY = Network(init=lambda key, obs: {}, apply=lambda params, obs: obs)
@@ -57,17 +56,15 @@ def observe(encoder: Network, params: Tree, obs: Tree) -> Tree:
     return encoder.observe(params, obs) if isinstance(encoder, Encoder) else params
 
 
-def observed(encoder: Network, before: Tree, learned: Tree, obs: Tree) -> Tree:
-    """The `learned` parameters, with the moments of those `before` and of `obs` [T, B, ...]. An
-    optimizer's weight decay would shrink moments too."""
+def trainable(updates: Tree) -> Tree:
+    """An optimizer's `updates`, without those to an encoder's statistics. They have no gradient,
+    but weight decay would shrink them."""
 
-    def is_moments(node: Tree) -> bool:
-        return isinstance(node, Moments)
+    def kept(path: Tree, update: Array) -> Array:
+        fixed = any(getattr(key, "key", None) in ("input_moments", "background") for key in path)
+        return jnp.zeros_like(update) if fixed else update
 
-    kept = jax.tree.map(
-        lambda old, new: old if is_moments(old) else new, before, learned, is_leaf=is_moments
-    )
-    return observe(encoder, kept, trees.merge(obs))
+    return jax.tree.map_with_path(kept, updates)
 
 
 def encode_timestep(

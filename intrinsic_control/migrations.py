@@ -34,14 +34,14 @@ def restored(
     What `began_in` format 1 gains what that lacked, and goes on reading observations as it did,
     so the result's shapes and structure may differ from those of `like`.
     """
-    source = _Source(stored, where, separator)
-    if began_in == 1:
-        readers = [x for x in jax.tree.leaves(like, _is_reader) if _is_reader(x)]
-        source = _Format1(stored, where, separator, any(x != _of_format_1(x) for x in readers))
-    state = source.fill(like, ())
-    if surplus := sorted(stored.keys() - trees.named(state, separator=separator).keys()):
-        raise source.misfit(f"only the stored one has {surplus[0]}")
-    return state
+    if began_in > 1:
+        return _Source(stored, where, separator).whole(like)
+    try:
+        return _Format1(stored, where, separator, has_other_inputs=False).whole(like)
+    except UsageError:
+        if all(x == _of_format_1(x) for x in jax.tree.leaves(like, _is_reader) if _is_reader(x)):
+            raise
+    return _Format1(stored, where, separator, has_other_inputs=True).whole(like)
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,12 @@ class _Source:
     stored: Mapping[str, np.ndarray]
     where: str
     separator: str
+
+    def whole(self, like: Tree) -> Tree:
+        state = self.fill(like, ())
+        if surplus := sorted(self.stored.keys() - trees.named(state, separator=self.separator)):
+            raise self.misfit(f"only the stored one has {surplus[0]}")
+        return state
 
     def fill(self, like: Tree, path: Path) -> Tree:
         children, structure = jax.tree.flatten_with_path(like, lambda node: node is not like)
@@ -76,15 +82,18 @@ class _Source:
 @dataclass(frozen=True)
 class _Format1(_Source):
     has_other_inputs: bool
-    """Whether some network would be given inputs of another size today."""
+    """Whether the stored networks were given inputs other than today's, as their sizes show."""
 
     def fill(self, like: Tree, path: Path) -> Tree:
-        if _is_reader(like):
-            return _of_format_1(like)
-        if self.has_other_inputs and not _is_dense(like) and self._has(*path, "params", "Dense_0"):
-            return self._as_stored(path)  # Frames that went through a dense layer.
-        if isinstance(like, dict):
-            like = _without_news(like)
+        if self.has_other_inputs:
+            if _is_reader(like):
+                return _of_format_1(like)
+            like = observations.detach(like)
+            if not _is_dense(like) and self._has(*path, "params", "Dense_0"):
+                return self._as_stored(path)  # Frames that went through a dense layer.
+        if type(like) is dict:
+            kept = (name for name in like if name not in _ABSENT_IN_FORMAT_1)
+            like = {_NAME_IN_FORMAT_1.get(name, name): like[name] for name in kept}
         if isinstance(like, BonusState) and not isinstance(like.moments, Moments):
             like = like._replace(moments=like.moments[0])
         if isinstance(like, Moments) and not self._has(*path, "floor"):
@@ -124,9 +133,7 @@ def _is_reader(node: Tree) -> bool:
 
 
 def _is_dense(node: Tree) -> bool:
-    return isinstance(node, dict) and (
-        observations.WRAPPED in node or ("params" in node and "frames" not in node)
-    )
+    return isinstance(node, dict) and "params" in node and "frames" not in node
 
 
 def _of_format_1(reader: Reader) -> Reader | None:
@@ -135,11 +142,3 @@ def _of_format_1(reader: Reader) -> Reader | None:
         return None
     plain = replace(reader, leaves=(first._replace(stack=1),))
     return plain.with_four_stacked() if reader.newest_frame else plain
-
-
-def _without_news(like: dict[str, Tree]) -> Tree:
-    like = observations.detach(like)
-    if type(like) is not dict:
-        return like
-    kept = (name for name in like if name not in _ABSENT_IN_FORMAT_1)
-    return {_NAME_IN_FORMAT_1.get(name, name): like[name] for name in kept}

@@ -132,7 +132,7 @@ def flat(
         optimizer, learned, found = learner.update(
             learner_key, state.learner, (params["encoder"], params["head"]), batch
         )
-        weights = encoding.observed(encoder, params["encoder"], learned[0], obs)
+        weights = encoding.observe(encoder, learned[0], trees.merge(obs))
         params = {**params, "encoder": weights, "head": learned[1]}
         if standardize:
             seen = vector(params, trees.merge(steps.obs))

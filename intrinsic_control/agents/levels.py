@@ -37,11 +37,10 @@ def trainable(name: str, level: Policy) -> ActorCritic:
     return level
 
 
-def observed(policy: Hierarchy, before: Tree, learned: Tree, trajectory: Trajectory) -> Tree:
-    """The `learned` parameters, once the encoder's moments have taken in `trajectory`."""
-    obs = trajectory.transitions.obs
-    encoder = encoding.observed(policy.encoder, before["encoder"], learned["encoder"], obs)
-    return {**learned, "encoder": encoder}
+def observed(policy: Hierarchy, params: Tree, trajectory: Trajectory) -> Tree:
+    """`params`, once the encoder's moments have taken in `trajectory`."""
+    obs = trees.merge(trajectory.transitions.obs)
+    return {**params, "encoder": encoding.observe(policy.encoder, params["encoder"], obs)}
 
 
 def jointly(
@@ -56,7 +55,7 @@ def jointly(
 
     def learn_and_observe(key: Array, state: Tree, params: Tree, trajectory: Trajectory) -> Tree:
         state, learned, metrics = learn(key, state, params, trajectory)
-        return state, observed(policy, params, learned, trajectory), metrics
+        return state, observed(policy, learned, trajectory), metrics
 
     return Agent(policy, init, learn_and_observe, unroll_length)
 

@@ -93,7 +93,6 @@ def two_level(
     ) -> tuple[TwoLevelState, Tree, Metrics]:
         act_key, worker_key, manager_key = jax.random.split(key, 3)
         closed = levels.closed(act_key, policy, params, trajectory)
-        before = params
         worker_state, params, metrics = worker.learn(
             worker_key, state.worker, params, trajectory._replace(extras=closed)
         )
@@ -104,7 +103,7 @@ def two_level(
             manager_state, params = manager.learn(manager_key, manager_state, params, trajectory)
             metrics |= _named("manager", manager_state.metrics)
 
-        params = levels.observed(policy, before, params, trajectory)
+        params = levels.observed(policy, params, trajectory)
         iterations = state.iterations + 1
         if "target" in params:
             due = iterations % max(target_period // worker.unroll_length, 1) == 0

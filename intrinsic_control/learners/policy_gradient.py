@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import checks, devices, returns, trees
+from intrinsic_control import checks, devices, encoding, returns, trees
 from intrinsic_control.actor_critic import Experience
 from intrinsic_control.types import Array, Learner, Metrics, Scalar, Tree
 
@@ -172,4 +172,4 @@ class _Objective(NamedTuple):
     ) -> tuple[Tree, Tree, Metrics]:
         gradients, metrics = jax.grad(self.loss, has_aux=True)(params, batch, advantages)
         updates, state = optimizer.update(gradients, state, params)
-        return state, optax.apply_updates(params, updates), metrics
+        return state, optax.apply_updates(params, encoding.trainable(updates)), metrics

@@ -34,11 +34,13 @@ def assert_same_numbers(found, expected):
 
 
 @pinned(".tar.xz")
-def test_a_stored_run_is_evaluated_and_extended(file, name, tmp_path, monkeypatch, capsys):
+def test_a_stored_run_is_evaluated_and_extended(file, name, tmp_path, monkeypatch, capsys, request):
     def call(*flags):  # The settings come from the folder.
         monkeypatch.setattr(sys, "argv", [script, f"--out={tmp_path}", *flags])
         runpy.run_path(script, run_name="__main__")
 
+    if name == "two_level":  # Its evaluation is long.
+        request.getfixturevalue("optimized")
     steps, command = pin.RUNS[name]
     script = pin.script(HERE.parents[1], command.split()[0])
     expected = json.loads(file.with_name(f"{name}.json").read_text())

@@ -46,9 +46,9 @@ def score(env, agent, iterations=150):
     return state.episodes.recent.mean()
 
 
-def linear_policy(env, learner=learners.a2c, **settings):
+def linear_policy(env, learner=learners.a2c, rate=0.05, **settings):
     head = networks.mlp_policy(env.action_spec, ())
-    return agents.flat(head, learner(ADAM), unroll_length=4, **settings)
+    return agents.flat(head, learner(optax.adam(rate)), unroll_length=4, **settings)
 
 
 def test_one_hot_has_the_worked_value():
@@ -82,8 +82,8 @@ def test_the_same_states_as_numbers_are_not():
     assert score(env, linear_policy(env, standardize=True)) < 0.7
 
 
-@pytest.mark.parametrize("learner", [learners.a2c, learners.ppo])
-def test_multi_discrete_binary_and_far_bounded_actions_are_learned(learner):
+@pytest.mark.parametrize(("learner", "rate"), [(learners.a2c, 0.05), (learners.ppo, 0.01)])
+def test_multi_discrete_binary_and_far_bounded_actions_are_learned(learner, rate):
     def pay(action, best):
         pair = (action["pair"] == jnp.array([best, 5 + best % 2])).all()
         bits = (action["bits"] == jnp.array([best == 1, best != 1])).all()
@@ -95,7 +95,7 @@ def test_multi_discrete_binary_and_far_bounded_actions_are_learned(learner):
         "far": Box((), 1e3, 1400),
     }
     env = bandit(spec, pay)
-    assert score(env, linear_policy(env, learner)) > 0.9
+    assert score(env, linear_policy(env, learner, rate=rate)) > 0.9
 
 
 def test_a_worker_reads_categorical_goals_one_hot():
