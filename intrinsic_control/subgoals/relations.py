@@ -115,6 +115,7 @@ def fit_relations(
 @jax.jit  # An eager call would otherwise compile its loop anew each time.
 def _fit(positives: Array, valid: Array, significance: Scalar) -> Relations:
     size = positives.shape[1]
+    valid = valid.astype(positives.dtype)
     positives = jnp.where(valid[:, None] > 0, positives, 0.0)
     widest = positives.std(0, where=valid[:, None] > 0).max()
     least = jnp.where(
