@@ -37,6 +37,11 @@ def entry(name: str, member: Any, *, required: bool = True) -> list[str]:
     return [*lines, *(f"    {line}".rstrip() for line in text)]
 
 
+def is_own(member: Any) -> bool:
+    """`types` also stands for the specs."""
+    return not member.is_alias or member.target_path.startswith("intrinsic_control.specs.")
+
+
 def build(root: Path = DOCS.parent, packages: tuple[str, ...] = PACKAGES) -> str:
     library = griffe.load("intrinsic_control", search_paths=[root], try_relative_path=False)
     lines = [
@@ -46,7 +51,7 @@ def build(root: Path = DOCS.parent, packages: tuple[str, ...] = PACKAGES) -> str
     ]
     for package in packages:
         module = library[package]
-        own = [name for name, x in module.members.items() if not x.is_alias and name[0] != "_"]
+        own = [name for name, x in module.members.items() if is_own(x) and name[0] != "_"]
         lines += ["", f"## {package}", "", module.docstring.value.splitlines()[0], "", "```text"]
         for name in map(str, module.exports or own):
             # A function may have the name of the module that holds it.

@@ -60,7 +60,7 @@ class _Source:
         children, structure = jax.tree.flatten_with_path(like, lambda node: node is not like)
         if children and not children[0][0]:
             return self.array(like, self.separator.join(path))
-        return structure.unflatten(
+        return jax.tree.unflatten(structure, 
             self.fill(child, (*path, jax.tree_util.keystr(key, simple=True)))
             for key, child in children
         )
@@ -97,15 +97,16 @@ class _Format1(_Source):
         if isinstance(like, BonusState) and not isinstance(like.moments, Moments):
             like = like._replace(moments=like.moments[0])
         if isinstance(like, Moments) and not self._has(*path, "floor"):
-            seen = super().fill(like._replace(floor=None, lost=None), path)
-            lost = tuple(map(np.zeros_like, seen[:3]))
-            return seen._replace(floor=np.full_like(seen.mean, 0.01), lost=lost)
+            seen = super().fill({name: getattr(like, name) for name in Moments._fields[:3]}, path)
+            lost = tuple(np.zeros_like(seen[name]) for name in Moments._fields[:3])
+            return Moments(**seen, floor=np.full_like(seen["mean"], 0.01), lost=lost)
         state = super().fill(like, path)
         if isinstance(state, BonusState | NormalizedState) and not self._has(
             *path, "moments", "floor"
         ):
             floor = (1e-3 * np.abs(state.moments.mean) + 1e-6) * isinstance(state, BonusState)
-            return state._replace(moments=state.moments._replace(floor=np.asarray(floor)))
+            old: Tree = state.moments
+            return state._replace(moments=old._replace(floor=np.asarray(floor)))
         return state
 
     def array(self, like: Tree, name: str, *, any_shape: bool = False) -> np.ndarray:

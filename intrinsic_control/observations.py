@@ -51,7 +51,7 @@ class Reader:
             raise checks.UsageError(
                 f"obs has {len(leaves)} arrays, but its spec has {len(self.leaves)}"
             )
-        return structure.unflatten(
+        return jax.tree.unflatten(structure, 
             one_hot(kind, leaf) if isinstance(kind, Categories) else leaf
             for kind, leaf in zip(self.leaves, leaves, strict=True)
         )
@@ -153,14 +153,14 @@ def spec_of(timestep: TimeStep) -> Tree:
     plain, structure = jax.tree.flatten(plain_spec(timestep.obs))
     told = specs(timestep).observation
     if len(told) != len(plain):
-        return structure.unflatten(plain)
+        return jax.tree.unflatten(structure, plain)
 
     def merged(own: Box, given: Spec) -> Spec:
         if given.shape != own.shape:
             return own
         return replace(own, stack=given.stack) if isinstance(given, Box) else given
 
-    return structure.unflatten(map(merged, plain, told))
+    return jax.tree.unflatten(structure, map(merged, plain, told))
 
 
 def spec_of_view(spec: Tree, obs: Tree, view: Tree, *, axes: int = 1) -> Tree:

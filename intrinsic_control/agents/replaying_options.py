@@ -12,7 +12,7 @@ from intrinsic_control.agents.levels import require_fixed_termination
 from intrinsic_control.agents.replaying import after_warmup, blank_transition, rehearse, uniformly
 from intrinsic_control.learners import OffPolicy
 from intrinsic_control.learners.replay_learning import SMDPTransition
-from intrinsic_control.options import Hierarchy, OptionStep, either, option_target
+from intrinsic_control.options import Hierarchy, OptionStep, option_target
 from intrinsic_control.options.call_and_return import manager_view
 from intrinsic_control.options.terminations import longest_option
 from intrinsic_control.types import (
@@ -83,7 +83,7 @@ def off_policy_two_level(
     "manager/option_outlasts_longest" becomes NaN, which stops the run.
     """
     require_fixed_termination(policy)
-    horizon = longest_option(either(*filter(None, (policy.terminate, policy.succeed))))
+    horizon = longest_option(policy.terminate, policy.succeed)
     longest = horizon if longest is None else longest
     if longest is None:
         raise checks.UsageError("terminate has no options.after; give longest, or add one")

@@ -118,7 +118,7 @@ def scheduled(bonus: Bonus, schedule: Callable[[Array], Scalar]) -> Bonus:
 
     def update(key: Array, state: Tree, transitions: Transition, mask: Array | None = None) -> Tree:
         inner, metrics = bonus.update(key, state[0], transitions, *_given(mask))
-        count = counters.add(*state[1:], as_mask(transitions, mask).sum(), lap=_LAP)
+        count = counters.add(state[1], state[2], as_mask(transitions, mask).sum(), lap=_LAP)
         return (inner, *count), metrics | {"weight": weight(state)}
 
     def weight(state: Tree) -> Array:

@@ -23,8 +23,8 @@ class Episodes(NamedTuple):
 
 
 def init(num_envs: int) -> Episodes:
-    returns = (jnp.zeros(size, jnp.float32) for size in (num_envs, WINDOW))
-    return Episodes(*returns, jnp.int32(0), jnp.int32(0))
+    running, recent = (jnp.zeros(size, jnp.float32) for size in (num_envs, WINDOW))
+    return Episodes(running, recent, jnp.int32(0), jnp.int32(0))
 
 
 def count(episodes: Episodes) -> int:

@@ -73,7 +73,7 @@ class ActionHead:
             *(part.action(params, x) for part, x in zip(self._parts, samples, strict=True)),
             strict=True,
         )
-        return self._structure.unflatten(actions), jnp.concatenate(vectors, axis=-1)
+        return jax.tree.unflatten(self._structure, actions), jnp.concatenate(vectors, axis=-1)
 
 
 class _Categories:

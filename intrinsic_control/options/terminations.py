@@ -89,11 +89,14 @@ class _Either:
         return jnp.array(ends, bool).any(0)
 
 
-def longest_option(terminate: Termination | None) -> int | None:
-    """The most steps that `terminate` lets an option last, if that can be told."""
-    if isinstance(terminate, _Either):
-        return min(filter(None, map(longest_option, terminate.terminations)), default=None)
-    return terminate.horizon if isinstance(terminate, _After) else None
+def longest_option(*ends: object) -> int | None:
+    """The most steps that an option with these terminations can last, if that can be told."""
+    limits = (
+        longest_option(*end.terminations) if isinstance(end, _Either) else end.horizon
+        for end in ends
+        if isinstance(end, _Either | _After)
+    )
+    return min(filter(None, limits), default=None)
 
 
 def after(horizon: int) -> Termination:
