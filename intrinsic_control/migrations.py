@@ -60,10 +60,8 @@ class _Source:
         children, structure = jax.tree.flatten_with_path(like, lambda node: node is not like)
         if children and not children[0][0]:
             return self.array(like, self.separator.join(path))
-        return jax.tree.unflatten(structure, 
-            self.fill(child, (*path, jax.tree_util.keystr(key, simple=True)))
-            for key, child in children
-        )
+        paths = [(*path, jax.tree_util.keystr(key, simple=True)) for key, _ in children]
+        return jax.tree.unflatten(structure, map(self.fill, (x for _, x in children), paths))
 
     def array(self, like: Tree, name: str, *, any_shape: bool = False) -> np.ndarray:
         if name not in self.stored:

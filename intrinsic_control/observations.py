@@ -51,10 +51,9 @@ class Reader:
             raise checks.UsageError(
                 f"obs has {len(leaves)} arrays, but its spec has {len(self.leaves)}"
             )
-        return jax.tree.unflatten(structure, 
-            one_hot(kind, leaf) if isinstance(kind, Categories) else leaf
-            for kind, leaf in zip(self.leaves, leaves, strict=True)
-        )
+        pairs = zip(self.leaves, leaves, strict=True)
+        read = [one_hot(kind, x) if isinstance(kind, Categories) else x for kind, x in pairs]
+        return jax.tree.unflatten(structure, read)
 
     def with_four_stacked(self) -> "Reader":
         """This reader, once it is known that a frame with four channels is a stack."""

@@ -10,7 +10,7 @@ from intrinsic_control import encoding, masks, moments, observations, trees
 from intrinsic_control.networks.conv_encoder import conv_encoder, without_background
 from intrinsic_control.networks.mlp import mlp
 from intrinsic_control.observations import Frame
-from intrinsic_control.types import Array, Network, Tree
+from intrinsic_control.types import Array, Box, Network, Tree
 
 _CLIP = 5.0
 
@@ -51,7 +51,7 @@ def policy_encoder(
     """A trunk for the heads of a policy to share, which ends in a layer norm and ReLUs.
 
     Each frame gets a `conv_encoder` (by default 256 wide), and all else one layer (64), with its
-    categories one-hot. Their outputs are joined. `uint8` frames are seen `without_background`,
+    categories one-hot. Their outputs are joined. Frames of bytes are seen `without_background`,
     unless `background` is set. All other numbers are standardized by running moments, which the
     agents of this library keep up to date.
     """
@@ -63,7 +63,7 @@ def policy_encoder(
     )
     kinds = reader.leaves if reader else [None] * len(specs)
     convolutions = [
-        _frame_encoder(spec.dtype, width or 256, background)
+        _frame_encoder(spec, width or 256, background)
         for spec, kind in zip(specs, kinds, strict=True)
         if isinstance(kind, Frame)
     ]
@@ -109,9 +109,10 @@ def policy_encoder(
     return _of_view(own, encoding.Encoder(init, apply).observing(observe))
 
 
-def _frame_encoder(dtype: np.dtype, width: int, background: bool) -> Network:
+def _frame_encoder(spec: Box, width: int, background: bool) -> Network:
     encoder = conv_encoder(width=width, layer_norm=True)
-    if dtype != np.uint8:
+    whole = jnp.issubdtype(spec.dtype, jnp.integer)
+    if not (spec.dtype == np.uint8 or (whole and np.all(spec.high == 255))):
         return _standardized(encoder)
     return encoder if background else without_background(encoder)
 

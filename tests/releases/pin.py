@@ -16,6 +16,7 @@ import numpy as np
 from gymnasium import spaces
 
 from intrinsic_control import bonuses, interop, networks
+from intrinsic_control.envs.spaces import to_spec
 
 REPLAY = "--hidden 8 --batch-size 8 --capacity 400 --warmup 32 --updates 2 --num-envs 2"
 REPLAY += " --evaluation-episodes 2"
@@ -39,6 +40,7 @@ RUNS = {
     "hindsight_envpool": (160, f"ddpg_her --env FetchReach-v4 {REPLAY}"),
     "treasure": (512, "treasure"),
     "own_agent": (128, "own_agent"),
+    "own_spaces": (128, "own_spaces"),
 }
 SMALL = {"encoder": networks.observation_encoder(4, width=4)}
 # The bonus, the observation space, and other settings.
@@ -61,7 +63,14 @@ BONUSES = {
         ),
         {},
     ),
+    "multi_discrete_actions": (
+        lambda: bonuses.icm(to_spec(ACTIONS["multi_discrete_actions"]), width=4, **SMALL),
+        spaces.Box(0, 10, (3,)),
+        {},
+    ),
 }
+ACTIONS = dict.fromkeys(BONUSES, spaces.Discrete(2))
+ACTIONS["multi_discrete_actions"] = spaces.MultiDiscrete([3, 4])
 
 
 def script(checkout, name):
@@ -71,7 +80,7 @@ def script(checkout, name):
 
 def make_bonus(name):
     make, space, settings = BONUSES[name]
-    return interop.NumpyBonus(make(), space, spaces.Discrete(2), num_envs=4, **settings)
+    return interop.NumpyBonus(make(), space, ACTIONS[name], num_envs=4, **settings)
 
 
 def bonus_steps(name, seed):
@@ -88,7 +97,7 @@ def bonus_steps(name, seed):
         return random.randint(low, high, (64, 4, *space.shape)).astype(space.dtype)
 
     space = BONUSES[name][1]
-    return draw(space), draw(spaces.Discrete(2)), draw(space), random.rand(64, 4) < 0.1
+    return draw(space), draw(ACTIONS[name]), draw(space), random.rand(64, 4) < 0.1
 
 
 def go_on(bonus, name):
