@@ -17,11 +17,10 @@ class Restricted(NamedTuple):
     nothing, everything is available."""
 
 
-class Carried(NamedTuple):
+class Carried(Restricted):
     """A view of a `Restricted` observation, with its mask beside it. The mask is no input."""
 
-    obs: Tree
-    available: Array
+    __slots__ = ()
 
 
 class _Inert(NamedTuple):
@@ -58,7 +57,7 @@ def lifted(obs: Tree) -> Tree:
 
 
 def _has_mask(node: Tree) -> bool:
-    return isinstance(node, Restricted | Carried)
+    return isinstance(node, Restricted)
 
 
 def _replace(obs: Tree, change: Callable[[Restricted], Tree]) -> Tree:

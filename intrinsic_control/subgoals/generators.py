@@ -108,6 +108,7 @@ def relational(
 
         def learn(one: RelationalState, observation: Array) -> RelationalState:
             positives, seen = one.positives.at[one.seen % memory].set(observation), one.seen + 1
+            seen -= memory * (seen > 2**30)  # Only the place in the ring matters by then.
             stored = jnp.arange(memory) < seen
             fitted = relations.fit_relations(positives, stored, significance=significance)
             return RelationalState(fitted, positives, seen)
