@@ -99,11 +99,9 @@ def _write_arrays(path: Path, arrays: Mapping[str, Array]) -> dict[str, Any]:
     chunks = dict.fromkeys(filled, ocp.SaveArgs(chunk_byte_size=_CHUNK_BYTES))
     handler = ocp.PyTreeCheckpointHandler(use_ocdbt=True, use_zarr3=False)
     try:
-        with _plainly_named(path) as plain, ocp.Checkpointer(handler) as writer:
+        with _hushed(), _plainly_named(path) as plain, ocp.Checkpointer(handler) as writer:
             writer.save(plain / "state", ocp.args.PyTreeSave(filled, save_args=chunks))
     except (OSError, ValueError, TypeError) as error:
-        # Each of Orbax's other writes would report the same full disk.
-        logging.getLogger("asyncio").setLevel(logging.CRITICAL)
         raise UsageError(f"{path.parent} cannot be written: {files.reason(error)}") from error
     return index
 
@@ -162,6 +160,17 @@ def _remove_drafts(folder: Path) -> None:
     for path in folder.glob("*tmp*"):
         if re.fullmatch(r"[0-9]+\.(tmp|orbax-checkpoint-tmp.*)", path.name):
             shutil.rmtree(path, ignore_errors=True)
+
+
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """Each of Orbax's threads would report the same full disk, even after the block has failed."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("absl", "asyncio"))}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
+    yield
+    for logger, level in levels.items():
+        logger.setLevel(level)
 
 
 @contextmanager

@@ -47,14 +47,13 @@ def command_line(
             raise
         _fail(f"the memory has run out ({files.reason(error)}); make the job smaller", error)
     except KeyboardInterrupt as stop:
-        print("Stopped.", *getattr(stop, "__notes__", ()), file=sys.stderr)
-        sys.exit(143 if isinstance(stop, interrupts.Terminated) else 130)
+        interrupts.exit_for(stop)
     finally:
         interrupts.IN_COMMAND.reset(outside)
 
 
 def _fail(cause: str, error: Exception) -> NoReturn:
-    notes = getattr(error, "__notes__", ())
+    notes = interrupts.notes(error)
     sys.exit(" ".join([f"error: {cause.rstrip('.')}.", *notes]) if notes else f"error: {cause}")
 
 

@@ -1,5 +1,6 @@
 """Makes Ctrl-C and a scheduler's SIGTERM stop a run promptly, and lose none of its work."""
 
+import logging
 import os
 import select
 import signal
@@ -7,6 +8,7 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -132,6 +134,23 @@ def watching(farewell: Callable[[], str]) -> Iterator[Signals]:
         raise
 
 
+def notes(error: BaseException) -> list[str]:
+    """Those of one line, which leaves out JAX's advice on tracebacks."""
+    return [note for note in getattr(error, "__notes__", ()) if "\n" not in note]
+
+
+def exit_for(stop: KeyboardInterrupt) -> NoReturn:
+    """Ends a command. Python's own exit would wait for a compilation that is under way."""
+    print("Stopped.", *notes(stop), file=sys.stderr, flush=True)
+    status = 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
+    stacks = [*map(traceback.walk_stack, sys._current_frames().values())]
+    stacks.append(traceback.walk_tb(stop.__traceback__))
+    if any(x.f_globals.get("__name__") == "jax._src.compiler" for s in stacks for x, _ in s):
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
 @contextmanager
 def _installed(signals: Signals) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
@@ -143,9 +162,16 @@ def _installed(signals: Signals) -> Iterator[None]:
     listener.start()
     other_bell = signal.set_wakeup_fd(bell.fileno())
     before = {number: signal.signal(number, signals._hear) for number in STOPS}
+
+    def is_fault(_: logging.LogRecord) -> bool:
+        return not signals._raised
+
+    callbacks = logging.getLogger("jax._src.callback")  # It would print a stop's traceback.
+    callbacks.addFilter(is_fault)
     try:
         yield
     finally:
+        callbacks.removeFilter(is_fault)
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
         signal.set_wakeup_fd(other_bell)

@@ -66,7 +66,7 @@ class Logbook:
 def report_row(finished: episodes.Episodes, evaluation: Row, sums: Tree, *, iterations: int) -> Row:
     """`sums` are the agent's metrics over the last `iterations`."""
     return {
-        "episodes": int(finished.finished),
+        "episodes": episodes.count(finished),
         "episode_return": episodes.mean_return(finished),
         **evaluation,
         **{name: float(sums[name]) / iterations for name in sums},

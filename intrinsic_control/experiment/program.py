@@ -73,10 +73,11 @@ class Program:
 
     def start(self, saved: TrainState | None) -> TrainState:
         """Compiles. Gives the first state, or else `saved` ready to go on."""
-        with ThreadPoolExecutor(1) as pool:  # The two programs compile side by side.
-            first = pool.submit(self._init.lower(self._inputs).compile) if saved is None else None
-            advance = self._jit(self._advance_all(), donate_argnums=1)
-            self._advance = advance.lower(self._inputs, saved or self.shapes, (0, 0)).compile()
+        pool = ThreadPoolExecutor(1)  # The two programs compile side by side.
+        first = pool.submit(self._init.lower(self._inputs).compile) if saved is None else None
+        pool.shutdown(wait=False)  # Ctrl-C must not wait for it.
+        advance = self._jit(self._advance_all(), donate_argnums=1)
+        self._advance = advance.lower(self._inputs, saved or self.shapes, (0, 0)).compile()
         size = limits.compiled_bytes(self._advance, len(self._mesh.local_devices))
         held = trees.nbytes(saved) // jax.process_count()
         devices.require_memory(size - held, what=f"training {self._job}", mend=self._mend)

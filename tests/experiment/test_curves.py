@@ -88,3 +88,18 @@ def test_groups_of_different_scripts_are_named_by_their_folders(tmp_path):
         "a/runs/x",
         "b/runs/x",
     ]
+
+
+@pytest.mark.parametrize(
+    ("out", "table", "figure", "start"),
+    [
+        ("fig.PDF", "fig.csv", "fig.PDF", b"%PDF"),
+        ("fig.svg", "fig.csv", "fig.svg", b"<?xml"),
+        ("fig.Csv", "fig.Csv", "fig.png", b"\x89PNG"),
+        ("rate=0.1", "rate=0.1.csv", "rate=0.1.png", b"\x89PNG"),
+    ],
+)
+def test_the_report_writes_the_file_that_is_named(tmp_path, out, table, figure, start):
+    report.main((store(tmp_path / "run", [1.0], seed=0),), out=tmp_path / "new" / out)
+    assert {file.name for file in (tmp_path / "new").iterdir()} == {table, figure}
+    assert (tmp_path / "new" / figure).read_bytes().startswith(start)

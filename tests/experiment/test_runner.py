@@ -10,24 +10,12 @@ from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import pytest
 
 from intrinsic_control import envs, experiment
 from intrinsic_control.types import Box, Policy
 
 KEY = jax.random.key(0)
-
-
-def files(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def assert_same_run(first, second):
-    jax.tree.map(np.testing.assert_array_equal, first.state, second.state)
-    assert first.folder.metrics() == second.folder.metrics()
-    for name in ("env_steps", "episode_return", "probe"):
-        assert first.folder.summary()[name] == second.folder.summary()[name]
 
 
 def test_a_run_leaves_its_folder(toy, tmp_path, capsys):
@@ -49,7 +37,7 @@ def test_the_return_is_null_before_any_episode_ends(toy, tmp_path):
 def test_an_extended_run_equals_an_unbroken_one(toy, tmp_path):
     toy.train(tmp_path / "parts", steps=800)
     extended = toy.train(tmp_path / "parts")
-    assert_same_run(extended, toy.train(tmp_path / "whole"))
+    toy.assert_same_run(extended, toy.train(tmp_path / "whole"))
     assert extended.folder.description()["config"]["steps"] == 2000
     assert toy.train(tmp_path / "other", seed=1).state.params != extended.state.params
 
@@ -58,15 +46,15 @@ def test_rows_past_the_checkpoint_and_torn_rows_are_written_again(toy, tmp_path)
     toy.train(tmp_path / "broken", steps=800)
     with (tmp_path / "broken/metrics.jsonl").open("a") as file:
         file.write('{"env_steps": 1200}\n{"env_st')
-    assert_same_run(toy.train(tmp_path / "broken"), toy.train(tmp_path / "whole"))
+    toy.assert_same_run(toy.train(tmp_path / "broken"), toy.train(tmp_path / "whole"))
 
 
 def test_a_finished_run_and_its_evaluation_change_nothing(toy, tmp_path):
     first = toy.train(tmp_path)
-    before = files(tmp_path)
+    before = toy.files(tmp_path)
     assert toy.train(tmp_path, steps=800).summary["env_steps"] == 2000
     assert toy.train(tmp_path, evaluate=True).summary["probe"] == first.summary["probe"]
-    assert files(tmp_path) == before
+    assert toy.files(tmp_path) == before
 
 
 def test_a_finished_run_that_has_no_policy_gains_only_that(toy, tmp_path):
@@ -81,17 +69,17 @@ def test_a_resumed_run_shows_its_present_speed(toy, tmp_path, monkeypatch, capsy
     ticks = itertools.count()
     for steps, seconds_per_tick in [(800, 1e-6), (808, 4.0)]:
         clock = SimpleNamespace(monotonic=lambda unit=seconds_per_tick: unit * next(ticks))
-        monkeypatch.setattr(experiment.runner, "time", clock)
+        monkeypatch.setattr(experiment.session, "time", clock)
         toy.train(tmp_path, steps=steps)
     assert "808/808 steps  2/s" in capsys.readouterr().out
 
 
 def test_another_configuration_is_refused_by_name(toy, tmp_path):
     toy.train(tmp_path, steps=8)
-    before = files(tmp_path)
+    before = toy.files(tmp_path)
     with pytest.raises(ValueError, match=r"seed \(stored 0, given 3\), step_size \(stored 0.1"):
         toy.train(tmp_path, seed=3, step_size=0.2)
-    assert files(tmp_path) == before
+    assert toy.files(tmp_path) == before
 
 
 def test_other_peoples_files_and_busy_folders_are_refused(toy, tmp_path):
@@ -146,7 +134,7 @@ def test_kills_and_ctrl_c_lose_nothing(toy, tmp_path):
         printed = process.stdout.read()
     assert process.returncode == 130 and "Saved at step" in printed and "Traceback" not in printed
     unhurried = LONG | {"checkpoint_seconds": 60.0}
-    assert_same_run(toy.train(out, **unhurried), toy.train(tmp_path / "whole", **unhurried))
+    toy.assert_same_run(toy.train(out, **unhurried), toy.train(tmp_path / "whole", **unhurried))
 
 
 def test_the_command_line_evaluates_with_stored_settings_and_reports_errors(
@@ -161,7 +149,7 @@ def test_the_command_line_evaluates_with_stored_settings_and_reports_errors(
     call("--evaluate")
     assert json.loads(capsys.readouterr().out)["probe"] == trained.summary["probe"]
     with pytest.raises(SystemExit, match=r"error: .* another configuration: seed"):
-        call("--step-size", "0.3")
+        call("--seed", "0")
     with pytest.raises(SystemExit):
         call("--steps", "0")
     assert "steps must be an integer of at least 1" in capsys.readouterr().err
@@ -207,7 +195,8 @@ def test_a_full_disk_is_named_and_leaves_the_last_checkpoint_whole(toy, tmp_path
         "-c",
         f"{limit}; runpy.run_path({toy.__file__!r}, run_name='__main__')",
     ]
-    result = subprocess.run([*command, f"--out={tmp_path}/full"], capture_output=True, text=True)
-    # Orbax's threads may add lines of their own, before or after.
-    assert result.returncode == 1 and re.search("error: .* cannot be written", result.stderr)
-    assert_same_run(toy.train(tmp_path / "full"), toy.train(tmp_path / "whole"))
+    flags = f"--out={tmp_path}/full", "--steps=2e3"
+    result = subprocess.run([*command, *flags], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert re.fullmatch("error: .* cannot be written: .* Saved at step 800; .*\n", result.stderr)
+    toy.assert_same_run(toy.train(tmp_path / "full"), toy.train(tmp_path / "whole"))

@@ -133,7 +133,8 @@ def test_a_sweep_resumes_on_two_processes_and_then_on_one_device(toy, swept, tmp
     assert [process.returncode for process in processes] == [0, 0], printed
     assert "from step 800" in printed[1]
     assert len(experiment.RunFolder(tmp_path).summary()["runs"]) == 6
-    with toy.launch(tmp_path, *FLAGS, env=os.environ | {"JAX_NUM_CPU_DEVICES": "1"}) as process:
+    one = os.environ | {"JAX_NUM_CPU_DEVICES": "1"}
+    with toy.launch(tmp_path, "--steps=2000", env=one) as process:
         assert "from step 1,600" in process.communicate()[0]
     assert_close(all_metrics(tmp_path), all_metrics(swept.folder.path))
 
