@@ -10,6 +10,7 @@ import json
 import logging
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -166,9 +167,17 @@ def _remove_drafts(folder: Path) -> None:
 def _hushed() -> Iterator[None]:
     """Each of Orbax's threads would report the same full disk, even after the block has failed."""
     levels = {logger: logger.level for logger in map(logging.getLogger, ("absl", "asyncio"))}
+    show = sys.unraisablehook
+
+    def show_others(report: Any) -> None:
+        if str(report.exc_value) != "Event loop is closed":  # So say writes that outlive the save.
+            show(report)
+
+    sys.unraisablehook = show_others
     for logger in levels:
         logger.setLevel(logging.CRITICAL)
     yield
+    sys.unraisablehook = show
     for logger, level in levels.items():
         logger.setLevel(level)
 
