@@ -3,7 +3,7 @@ manager names a feature or a patch of the screen, and a worker is paid for chang
 
 import math
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -140,9 +140,8 @@ def main(config: Config) -> None:
         return experiment.Setup(agent, scores if config.evaluate else None, draw)
 
     with closing(config.make_env()) as env:
-        warm = min(config.steps, config.cool_after or config.steps)
-        experiment.run(replace(config, steps=warm), env, make)
-        if warm < config.steps and not (config.evaluate or config.draw):
+        experiment.run(config, env, make, until=config.cool_after)
+        if (config.cool_after or math.inf) < config.steps and not (config.evaluate or config.draw):
             experiment.run(config, env, partial(make, cooling=0.1))
 
 

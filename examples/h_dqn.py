@@ -70,7 +70,7 @@ def make_agent(config: Config, env: Env) -> Agent:
 def main(config: Config) -> None:
     def make(config: Config) -> experiment.Setup:
         agent = make_agent(config, env)
-        scores = experiment.fresh_episodes(fresh, agent.policy)
+        scores = experiment.fresh_episodes(fresh, agent.policy, max_steps=1000)
         if not isinstance(agent.policy, options.Hierarchy):
             return experiment.Setup(agent, scores)
         return experiment.Setup(agent, scores, experiment.option_pictures(fresh, agent.policy))

@@ -27,21 +27,28 @@ _NAME_IN_FORMAT_1 = {"unit_log_std": "log_std"}
 
 
 def restored(
-    like: Tree, stored: Mapping[str, np.ndarray], *, began_in: int, where: str, separator: str = "/"
+    like: Tree,
+    stored: Mapping[str, np.ndarray],
+    *,
+    began_in: int,
+    where: str,
+    separator: str = "/",
+    part: bool = False,
 ) -> Tree:
     """The arrays of `stored`, which `trees.named` named, in the structure and types of `like`.
 
     What `began_in` format 1 gains what that lacked, and goes on reading observations as it did,
-    so the result's shapes and structure may differ from those of `like`.
+    so the result's shapes and structure may differ from those of `like`. Unless `like` may be a
+    `part` of what is stored, an array without a place is an error.
     """
     if began_in > 1:
-        return _Source(stored, where, separator).whole(like)
+        return _Source(stored, where, separator).whole(like, part)
     try:
-        return _Format1(stored, where, separator, has_other_inputs=False).whole(like)
+        return _Format1(stored, where, separator, has_other_inputs=False).whole(like, part)
     except UsageError:
         if all(x == _of_format_1(x) for x in jax.tree.leaves(like, _is_reader) if _is_reader(x)):
             raise
-    return _Format1(stored, where, separator, has_other_inputs=True).whole(like)
+    return _Format1(stored, where, separator, has_other_inputs=True).whole(like, part)
 
 
 @dataclass(frozen=True)
@@ -50,9 +57,10 @@ class _Source:
     where: str
     separator: str
 
-    def whole(self, like: Tree) -> Tree:
+    def whole(self, like: Tree, part: bool) -> Tree:
         state = self.fill(like, ())
-        if surplus := sorted(self.stored.keys() - trees.named(state, separator=self.separator)):
+        surplus = sorted(self.stored.keys() - trees.named(state, separator=self.separator))
+        if surplus and not part:
             raise self.misfit(f"only the stored one has {surplus[0]}")
         return state
 

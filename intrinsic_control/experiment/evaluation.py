@@ -72,13 +72,13 @@ def cut_short(cut: ArrayLike) -> dict[str, int]:
     return {CUT: count} if (count := int(np.sum(cut))) else {}
 
 
-def require_room(env: Env, policy: Policy) -> None:
+def require_room(env: Env, policy: Policy | None = None) -> None:
     """Refuses an evaluation that is too large for the memory, before any training is spent."""
     if env.num_envs <= _FEW_EPISODES:  # Finding out takes a compilation.
         return
     what, mend = f"evaluating {env.num_envs:,} episodes at once", "evaluate fewer"
     devices.require_memory(limits.step_bytes(env), what=what, mend=mend)
-    if policy.init is not None and env.restorable:
+    if policy and policy.init is not None and env.restorable:
         key = jax.eval_shape(jax.random.key, 0)
         params = jax.eval_shape(lambda key: policy.init(key, env.reset(key)[1]), key)
         play = jax.jit(lambda key, params: evaluate(key, env, policy, params))

@@ -92,7 +92,7 @@ class RunFolder:
                 }
         except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise UsageError(f"{file} cannot be read: {files.reason(error)}") from error
-        return self._rebuilt({"params": like}, stored, file)["params"]
+        return self._rebuilt({"params": like}, stored, file, part=True)["params"]
 
     def restore(self, like: Tree) -> tuple[Tree, dict[str, Any]] | None:
         """The newest checkpoint that can be read, shaped as `like`, with its notes; None if the
@@ -291,9 +291,11 @@ class RunFolder:
         description = self.description()
         return description.get("began_in", description["format_version"])
 
-    def _rebuilt(self, like: Tree, stored: Mapping[str, np.ndarray], source: Path) -> Tree:
+    def _rebuilt(
+        self, like: Tree, stored: Mapping[str, np.ndarray], source: Path, *, part: bool = False
+    ) -> Tree:
         began_in = self._began_in() if self.exists() else FORMAT_VERSION
-        return stored_arrays.rebuilt(like, stored, began_in=began_in, where=str(source))
+        return stored_arrays.rebuilt(like, stored, began_in=began_in, where=str(source), part=part)
 
     def _newest_readable(
         self, rows: list[int] | None, *, shared: bool

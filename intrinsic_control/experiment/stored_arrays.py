@@ -26,7 +26,9 @@ def named(tree: Tree) -> dict[str, Array]:
     return {name: jax.random.key_data(leaf) if _is_key(leaf) else leaf for name, leaf in leaves}
 
 
-def rebuilt(like: Tree, stored: Mapping[str, np.ndarray], *, began_in: int, where: str) -> Tree:
+def rebuilt(
+    like: Tree, stored: Mapping[str, np.ndarray], *, began_in: int, where: str, part: bool
+) -> Tree:
     """The reverse of `named`, for whichever release stored the arrays."""
 
     def plain(leaf: Tree) -> Tree:
@@ -34,7 +36,9 @@ def rebuilt(like: Tree, stored: Mapping[str, np.ndarray], *, began_in: int, wher
             return jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(leaf.shape, leaf.dtype))
         return leaf if hasattr(leaf, "dtype") else jax.numpy.asarray(leaf)
 
-    found = migrations.restored(jax.tree.map(plain, like), stored, began_in=began_in, where=where)
+    found = migrations.restored(
+        jax.tree.map(plain, like), stored, began_in=began_in, where=where, part=part
+    )
     keys: Tree = {name: leaf.dtype for name, leaf in trees.named(like).items() if _is_key(leaf)}
     leaves = [
         jax.random.wrap_key_data(leaf, dtype=keys[name]) if name in keys else leaf
