@@ -73,6 +73,9 @@ class Env:
     """For a task with a goal, the distance from it that counts as success."""
     restorable: bool = True
     """Whether `state` holds everything; if not, episodes restart when a run resumes."""
+    reseed: Callable[[Array], None] = lambda key: None
+    """(key), for simulators whose randomness is not in the keys of `reset` and `step`: draws it
+    anew from the next `reset` on, so that a resumed run does not play its first episodes again."""
     exchange: Callable[[Array, Array, Tree], TimeStep] | None = None
     """(key, half, action) -> timestep, for simulators on the host that can work while JAX does.
 

@@ -43,7 +43,7 @@ class World(NamedTuple):
 
 def scatter(key: Array, shape: tuple[int, ...] = ()) -> Array:
     """Points [..., 2] by the law of objects and goals: radius U[5, 10], any angle."""
-    radius, turn = jax.random.uniform(key, (2, *shape))
+    radius, turn = jax.random.uniform(key, (2, *shape), jnp.float32)
     angle = 2 * jnp.pi * turn
     return (5 + 5 * radius)[..., None] * jnp.stack([jnp.cos(angle), jnp.sin(angle)], -1)
 
@@ -51,8 +51,8 @@ def scatter(key: Array, shape: tuple[int, ...] = ()) -> Array:
 def reset(key: Array) -> tuple[World, Array]:
     """A new world, and its five goals [5, 2]."""
     polar_key, offset_key, velocity_key, coin_key = jax.random.split(key, 4)
-    agent, offset = jax.random.uniform(offset_key, (2, 2), minval=-1.0, maxval=1.0)
-    velocity, random_velocity = 0.1 * jax.random.normal(velocity_key, (2, 2))
+    agent, offset = jax.random.uniform(offset_key, (2, 2), jnp.float32, -1.0, 1.0)
+    velocity, random_velocity = 0.1 * jax.random.normal(velocity_key, (2, 2), jnp.float32)
     candidates = scatter(polar_key, (9, _CANDIDATES))
 
     def place(index: Array, placed: Array) -> Array:
@@ -62,7 +62,7 @@ def reset(key: Array) -> tuple[World, Array]:
         placed = placed.at[index].set(candidates[index, clear.argmax()])
         return placed.at[9].set(placed[RANDOM] + offset)
 
-    placed = jax.lax.fori_loop(0, 9, place, jnp.full((10, 2), 1e3))
+    placed = jax.lax.fori_loop(0, 9, place, jnp.full((10, 2), 1e3, jnp.float32))
     world = World(
         agent=agent,
         velocity=velocity,
@@ -70,7 +70,7 @@ def reset(key: Array) -> tuple[World, Array]:
         random_velocity=random_velocity,
         anchor=placed[RANDOM],
         flags=jnp.zeros(4, bool),
-        fifty_is_loose=jax.random.bernoulli(coin_key),
+        fifty_is_loose=jax.random.bernoulli(coin_key, jnp.float32(0.5)),
     )
     return world, placed[4:9]
 

@@ -17,6 +17,7 @@ from intrinsic_control.envs.hook_tasks import hook_robot
 from intrinsic_control.envs.hosted import Seeds
 from intrinsic_control.envs.key_door import key_door
 from intrinsic_control.envs.stochastic_chain import stochastic_chain
+from intrinsic_control.envs.task_options import typed_like
 from intrinsic_control.types import Env
 
 _BUILT_IN: dict[str, Any] = {
@@ -41,10 +42,12 @@ def make(name: str, *, num_envs: int, seed: Seeds, action_repeat: int = 1, **opt
     """
     source, task = _find(name)
     if source == "built-in":
-        known = inspect.signature(_BUILT_IN[task]).parameters.keys() - {"num_envs", "settings"}
+        parameters = inspect.signature(_BUILT_IN[task]).parameters
+        known = parameters.keys() - {"num_envs", "settings"}
         if options.keys() - known:
             takes = f"only {', '.join(sorted(known))}" if known else "no options"
             raise checks.UsageError(f"{task} takes {takes}, but got {options}")
+        options = typed_like({name: parameters[name].default for name in known}, options)
     if source == "built-in" and task in ("arena", "hook"):
         return _BUILT_IN[task](num_envs=num_envs, action_repeat=action_repeat)
     if action_repeat != 1:

@@ -1,7 +1,8 @@
 """envpool's simulators behind the `Env` contract."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from types import MappingProxyType, ModuleType
 from typing import Any
@@ -12,7 +13,8 @@ import numpy as np
 from intrinsic_control import checks, trees
 from intrinsic_control.checks import UsageError
 from intrinsic_control.devices import usable_cores
-from intrinsic_control.envs import batching, hosted
+from intrinsic_control.envs import batching, callbacks, footprint, hosted, task_options
+from intrinsic_control.envs.envpool_families import Task
 from intrinsic_control.envs.envpool_host import Pool
 from intrinsic_control.types import Array, Env, TimeStep, Tree
 
@@ -38,6 +40,9 @@ STANDARD_ATARI = MappingProxyType({"episodic_life": True, "reward_clip": True})
 _SET_HERE = {"batch_size", "env_seed", "gym_reset_return_info"}
 _WRAPPER_OPTIONS = {"from_pixels", "render_mode", "render_env_id", "render_camera_id"}
 _WRAPPER_OPTIONS |= {"render_width", "render_height"}
+# envpool checks none of these, and crashes or hangs on 0.
+_COUNTS = {"noop_max", "frame_skip", "stack_num", "frame_stack", "img_height", "img_width"}
+_COUNTS |= {"max_episode_steps", "size"}
 
 
 def from_envpool(
@@ -49,42 +54,63 @@ def from_envpool(
     JAX: `seed` decides their randomness and the keys do not, and an old state cannot be stepped
     again. For `vmap`, give a seed for each run; each then gets `num_envs` of one large pool.
 
-    Atari frames become [H, W, C], and float64 becomes JAX's float. `info` has envpool's entries,
+    Frames become [H, W, C], and float64 becomes JAX's float. `info` has envpool's entries,
     and for Atari also "raw_reward" and "game_over", which clipping and lives do not change.
 
     Args:
         overlap: let a rollout act for one half of the batch while the other half is simulated.
             It has no effect on an odd `num_envs`, or with several seeds.
     """
-    halved = overlap and np.ndim(seed) == 0 and num_envs % 2 == 0
-    seeds = np.reshape(hosted.simulator_seeds(seed, num_envs), (2 if halved else 1, -1))
-    envpool = checks.extra("envpool")
+    count, envpool = hosted.simulator_count(seed, num_envs), checks.extra("envpool")
     task_id = _find_task(task_id, envpool.list_all_envs())
-    _check_options(envpool, task_id, options)
-    # envpool would count the machine's cores, also those that this process may not use.
-    options.setdefault("num_threads", int(np.clip(usable_cores() // len(seeds), 1, seeds.shape[1])))
-    pools = [Pool(_make(envpool, task_id, part.tolist(), options)) for part in seeds]
-    first, size = pools[0], seeds.shape[1]
+    task = _with_options(envpool, task_id, options)
+    parts = 2 if overlap and np.ndim(seed) == 0 and num_envs % 2 == 0 else 1
+    size = count // parts
+
+    def make(seeds: list[int]) -> Any:
+        # envpool would count the machine's cores, also those that this process may not use.
+        threads = int(np.clip(usable_cores() // parts, 1, len(seeds)))
+        settings = {"num_threads": threads, **task.pool_options}
+        with _refusals(envpool, task_id, options):
+            return envpool.make_gymnasium(task_id, num_envs=len(seeds), env_seed=seeds, **settings)
+
+    def shares(seeds: list[int]) -> list[list[int]]:
+        return [seeds[start : start + size] for start in range(0, count, size)]
+
+    def started_sample(size: int) -> Any:
+        sample = make([0] * size)
+        sample.reset()  # Some tasks load their world only now.
+        return sample
+
+    footprint.sample_within_room(count, started_sample)
+    pools = [Pool(task, make, seeds) for seeds in shares(hosted.simulator_seeds(seed, num_envs))]
+    first, check_action = pools[0], hosted.checker(task.action_spec)
+
+    def reseed_pools(seeds: list[int]) -> None:
+        for pool, share in zip(pools, shares(seeds), strict=True):
+            pool.reseed(share)
 
     def reset_pools() -> TimeStep:
         return _join([pool.reset() for pool in pools])
 
     def step_pools(action: Tree) -> TimeStep:
         for i, pool in enumerate(pools):
-            pool.send(trees.index(action, slice(i * size, (i + 1) * size)))
+            pool.send(
+                action if parts == 1 else trees.index(action, slice(i * size, (i + 1) * size))
+            )
         return _join([pool.receive() for pool in pools])
 
     def exchange_pools(half: Array, action: Tree) -> TimeStep:
         if action is not None:
-            hosted.check_action(first.action_spec, action)
+            check_action(action)
             pools[int(half)].send(action)
         return pools[1 - int(half)].receive()
 
     def exchange(key: Array, half: Array, action: Tree) -> TimeStep:
         if action is not None:
-            action = batching.as_action(first.action_spec, action, size)
+            action = batching.as_action(first.action_spec, action, size, cast_categories=False)
         shapes = hosted.timestep_shapes(first.observation_spec, first.info_spec, size)
-        return hosted.call(task_id, exchange_pools, shapes, key, half, action)
+        return callbacks.call(task_id, exchange_pools, shapes, key, half, action)
 
     def close() -> None:
         for pool in pools:
@@ -94,6 +120,7 @@ def from_envpool(
         task_id,
         reset=reset_pools,
         step=step_pools,
+        reseed=reseed_pools,
         close=close,
         observation_spec=first.observation_spec,
         action_spec=first.action_spec,
@@ -102,25 +129,22 @@ def from_envpool(
         seed=seed,
     )
     halves = exchange if len(pools) == 2 else None
-    return replace(env, success_radius=first.success_radius, exchange=halves)
+    return replace(env, success_radius=task.success_radius, exchange=halves)
 
 
 def usual_options(task_id: str) -> Mapping[str, Any]:
     """`STANDARD_ATARI` for an Atari game, and nothing for any other task."""
     envpool = checks.extra("envpool")
-    spec = envpool.make_spec(_find_task(task_id, envpool.list_all_envs()))
-    return STANDARD_ATARI if "Atari" in type(spec).__name__ else {}
+    task = _with_options(envpool, _find_task(task_id, envpool.list_all_envs()), {})
+    return STANDARD_ATARI if task.family == "atari" else {}
 
 
 def _join(parts: list[TimeStep]) -> TimeStep:
     return parts[0] if len(parts) == 1 else jax.tree.map(lambda *xs: np.concatenate(xs), *parts)
 
 
-def _check_options(envpool: ModuleType, task_id: str, options: dict[str, Any]) -> None:
-    try:
-        defaults = envpool.make_spec(task_id).config._asdict()
-    except ImportError as error:
-        raise UsageError(f"{task_id} cannot be loaded: {error}") from error
+def _with_options(envpool: ModuleType, task_id: str, options: dict[str, Any]) -> Task:
+    defaults = _defaults(envpool, task_id)
     if defaults["max_num_players"] > 1:
         raise UsageError(f"{task_id} has several players; from_envpool takes single-player tasks")
     known = (defaults.keys() | _WRAPPER_OPTIONS) - _SET_HERE - {"num_envs", "seed"}
@@ -128,18 +152,30 @@ def _check_options(envpool: ModuleType, task_id: str, options: dict[str, Any]) -
         atari_only = unknown <= FEATURE_CONTROL_ATARI.keys()
         mend = "those are for Atari games" if atari_only else f"it takes {', '.join(sorted(known))}"
         raise UsageError(f"{task_id} takes no option {', '.join(sorted(unknown))}; {mend}")
-    # envpool checks none of these, and crashes or hangs on 0.
-    counts = {"noop_max", "frame_skip", "stack_num", "img_height", "img_width", "max_episode_steps"}
-    checks.count(**{name: options[name] for name in counts & options.keys()})
+    options = task_options.typed_like(defaults, options)
+    checks.count(**{name: options[name] for name in _COUNTS & options.keys()})
+    family = envpool.registration.registry.specs[task_id][0].removeprefix("envpool.")
+    with _refusals(envpool, task_id, options):
+        return Task(family, envpool.make_spec(task_id, **options), options)
 
 
-def _make(envpool: ModuleType, task_id: str, seeds: list[int], options: dict[str, Any]) -> Any:
+def _defaults(envpool: ModuleType, task_id: str) -> dict[str, Any]:
     try:
-        return envpool.make_gymnasium(task_id, num_envs=len(seeds), env_seed=seeds, **options)
-    except (TypeError, ValueError) as error:
-        defaults = envpool.make_spec(task_id).config._asdict()
-        usual = {name: defaults[name] for name in options if name in defaults}
-        raise UsageError(f"{task_id} refuses {options}; the defaults are {usual}") from error
+        return envpool.make_spec(task_id).config._asdict()
+    except ImportError as error:
+        raise UsageError(f"{task_id} cannot be loaded: {error}") from error
+
+
+@contextmanager
+def _refusals(envpool: ModuleType, task_id: str, options: dict[str, Any]) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, RuntimeError, IndexError) as error:
+        if isinstance(error, TypeError):  # Its message lists every option with its C++ type.
+            usual = {x: value for x, value in _defaults(envpool, task_id).items() if x in options}
+            raise UsageError(f"{task_id} refuses {options}; the defaults are {usual}") from error
+        given, cause = f" with {options}" if options else "", str(error).partition("\n")[0]
+        raise UsageError(f"{task_id} cannot be made{given}: {cause}") from error
 
 
 def _find_task(task_id: str, tasks: list[str]) -> str:

@@ -9,34 +9,61 @@ import jax
 import jax.numpy as jnp
 
 from intrinsic_control import checks
+from intrinsic_control.checks import UsageError
+from intrinsic_control.envs import gymnax_wrappers, spaces, task_options
 from intrinsic_control.envs.batching import Outcome, from_functions
-from intrinsic_control.types import Array, Box, Discrete, Env, Tree
+from intrinsic_control.types import Array, Box, Env, Tree
+
+_LEAVE_THEIR_BOUNDS = {"GaussianBandit-misc", "MemoryChain-bsuite", "MetaMaze-misc"}
 
 
 def from_gymnax(name_or_env: Any, *, num_envs: int, params: Any = None, **options: Any) -> Env:
-    """Batches a gymnax environment, given by its registered name or as an object.
+    """Batches a gymnax environment, given by its registered name or as an object, wrapped or not.
 
     `params` replaces the environment's default parameters. `options` go to `gymnax.make`, or
     else replace single parameters.
     """
     gymnax = checks.extra("gymnax")
-    env, changed = name_or_env, {}
-    if isinstance(name_or_env, str):
-        names = gymnax.registered_envs
-        nearest = difflib.get_close_matches(name_or_env, names, n=len(names), cutoff=0.0)
-        name = nearest[checks.choice("name_or_env", name_or_env, nearest)]
-        try:
-            plain, defaults = gymnax.make(name)
-            made_with = inspect.signature(type(plain)).parameters.keys()
-            fields = {field.name for field in dataclasses.fields(defaults)} - made_with
-            changed = {key: options.pop(key) for key in fields & options.keys()}
-            env = gymnax.make(name, **options)[0] if options else plain
-        except TypeError as error:
-            raise checks.UsageError(f"{name} refuses {options}: {error}") from error
-    elif options:
-        raise checks.UsageError(f"options {options} need a name, not an environment already made")
+    if not isinstance(name_or_env, str):
+        if options:
+            raise UsageError(f"options {options} need a name, not an environment already made")
+        return _batched(name_or_env, params, num_envs)
+    names = gymnax.registered_envs
+    nearest = difflib.get_close_matches(name_or_env, names, n=len(names), cutoff=0.0)
+    name = nearest[checks.choice("name_or_env", name_or_env, nearest)]
+    try:
+        env = _batched(*_make(gymnax, name, params, options), num_envs)
+        if options:  # Some are only read by a step.
+            jax.eval_shape(lambda: env.reset(jax.random.key(0)))
+    except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
+        if isinstance(error, UsageError) or not options:
+            raise
+        cause = str(error).partition("\n")[0]
+        raise UsageError(f"{name} refuses {options}: {cause}") from error
+    return env
+
+
+def _make(gymnax: Any, name: str, params: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    env, usual = gymnax.make(name)
+    built_with = {x: y.default for x, y in inspect.signature(type(env)).parameters.items()}
+    fields = {field.name: getattr(usual, field.name) for field in dataclasses.fields(usual)}
+    options = task_options.typed_like(fields | built_with, options)
+    sizes = {x for x, default in built_with.items() if type(default) is int and default > 0}
+    sizes -= {x for x in sizes if "seed" in x}
+    checks.count(**{x: options[x] for x in sizes & options.keys()})
+    checks.positive(**{x: options[x] for x in {"max_steps_in_episode"} & options.keys()})
+    changed = {x: options.pop(x) for x in (fields.keys() - built_with.keys()) & options.keys()}
+    env = gymnax.make(name, **options)[0] if options else env
     params = env.default_params if params is None else params
-    params = dataclasses.replace(params, **changed) if changed else params
+    return env, dataclasses.replace(params, **changed) if changed else params
+
+
+def _batched(env: Any, params: Any, num_envs: int) -> Env:
+    params = env.default_params if params is None else params
+    observation_spec = spaces.to_spec(env.observation_space(params))
+    action_spec = spaces.to_spec(env.action_space(params))
+    if getattr(env, "name", None) in _LEAVE_THEIR_BOUNDS and isinstance(observation_spec, Box):
+        observation_spec = Box(observation_spec.shape)
 
     def reset(key: Array) -> Tree:
         obs, state = env.reset(key, params)
@@ -51,23 +78,19 @@ def from_gymnax(name_or_env: Any, *, num_envs: int, params: Any = None, **option
         reward, terminated, truncated = flags
         return after, Outcome(reward, terminated, truncated, info)
 
-    def spec(space: Any) -> Tree:
-        spaces = gymnax.environments.spaces
-        if isinstance(space, spaces.Discrete):
-            return Discrete(int(space.n))
-        if isinstance(space, spaces.Box):
-            return Box(tuple(space.shape), space.low, space.high, space.dtype)
-        return jax.tree.map(spec, space.spaces)
-
+    if gymnax_wrappers.has_own_step(env):
+        return gymnax_wrappers.through_step(
+            env, params, reset, observation_spec, action_spec, num_envs
+        )
     return from_functions(
         reset=reset,
         step=step,
         observe=lambda state: state[0],
-        observation_spec=spec(env.observation_space(params)),
-        action_spec=spec(env.action_space(params)),
+        observation_spec=observation_spec,
+        action_spec=action_spec,
         num_envs=num_envs,
     )
 
 
 def _strongly_typed(leaf: Array) -> Array:
-    return jnp.asarray(leaf, leaf.dtype)
+    return jnp.asarray(leaf, jnp.asarray(leaf).dtype)

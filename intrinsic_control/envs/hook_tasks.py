@@ -50,7 +50,8 @@ def hook_robot(
         world, time = hook_world.World(*simulate(*state.world, targets)), state.time + 1
         distance = rewards.goal_distance(world.positions[task], state.goals[task])
         success = (distance <= SUCCESS_RADIUS) & (time >= _FIRST_COUNTED_STEP)
-        outcome = Outcome(success - 1.0, jnp.bool(False), time >= TIME_LIMIT, {"success": success})
+        reward = jnp.where(jnp.isnan(distance), jnp.nan, success - 1.0)
+        outcome = Outcome(reward, jnp.bool(False), time >= TIME_LIMIT, {"success": success})
         return HookState(world, state.goals, time), outcome
 
     def sample_goal(key: Array, task: Array) -> Array:

@@ -1,90 +1,106 @@
-"""Gymnasium's spaces and arrays, in our terms."""
+"""Gymnasium's and gymnax's spaces as our specs."""
 
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
 
-from intrinsic_control import checks
-from intrinsic_control.types import Box, Discrete, Tree
+from intrinsic_control.checks import UsageError
+from intrinsic_control.specs import Categories, Spec
+from intrinsic_control.types import Box, Discrete, MultiBinary, MultiDiscrete, Tree
+
+_PACKAGES = "gymnasium.", "gym.", "gymnax."
 
 
 def to_spec(space: Any) -> Tree:
-    """A Gymnasium space as a tree of `Box` and `Discrete`. Such a tree is returned as it is."""
-    if isinstance(space, Box | Discrete):
-        return space
-    parts = getattr(space, "spaces", space)
-    if isinstance(parts, dict):
-        return {name: to_spec(part) for name, part in parts.items()}
-    if isinstance(parts, tuple):
-        return tuple(map(to_spec, parts))
-    if getattr(space, "shape", None) is None:
-        raise checks.UsageError(f"the space {space} has no fixed shape; filter or flatten it")
-    dtype = jax.dtypes.canonicalize_dtype(space.dtype)
-    if hasattr(space, "low"):
-        low, high = space.low, space.high
-        if np.issubdtype(dtype, np.floating):
-            # envpool writes "unbounded" as the smallest positive and the largest float.
-            limits = np.finfo(space.dtype)
-            low = np.where((low == limits.tiny) | (low == limits.min), -np.inf, low)
-            high = np.where(high == limits.max, np.inf, high)
-        return Box(space.shape, low.astype(dtype), high.astype(dtype), dtype)
-    if hasattr(space, "nvec"):
-        return Box(space.shape, space.start, space.start + space.nvec - 1, np.int32)
-    if not hasattr(space, "start"):
-        return Box(space.shape, False, True, bool)
-    if space.start:
-        return Box((), int(space.start), int(space.start + space.n - 1), np.int32)
-    return Discrete(int(space.n))
+    """A space, or any tree of spaces and specs, as a tree of specs."""
+    return jax.tree.map(_converted, space)
 
 
-def conform(spec: Tree, batch: Tree, leading: tuple[int, ...], name: str) -> Tree:
-    """A user's `batch` as NumPy arrays that fit `spec`, in few enough types to compile once."""
+def arranged(like: Tree, value: Any) -> Tree:
+    """The parts of `value` in the dicts and tuples of `like`. To JAX, an OrderedDict, a list and a
+    named tuple are each another kind of tree, but simulators give any of them."""
+    if isinstance(like, dict):
+        if not isinstance(value, Mapping) or like.keys() - value.keys():
+            raise ValueError(f"expected a dict with {', '.join(map(repr, like))}")
+        return type(like)({name: arranged(part, value[name]) for name, part in like.items()})
+    if isinstance(like, tuple | list):
+        if isinstance(value, Mapping) or len(value) != len(like):
+            raise ValueError(f"expected a tuple of {len(like)} parts")
+        return getattr(like, "_make", type(like))(map(arranged, like, value))
+    return value
 
-    def check(path: Tree, like: Box | Discrete, given: Any) -> np.ndarray:
-        array, label = np.asarray(given), f"{name}{jax.tree_util.keystr(path)}"
-        checks.shape((*leading, *getattr(like, "shape", ())), **{label: array})
-        if isinstance(like, Discrete):
-            check_discrete(label, like, array)
-            return array.astype(np.int32)
-        if array.dtype == np.uint8:
-            return array
-        array = array.astype(np.float32, copy=False)
-        if not np.isfinite(array).all():
-            raise checks.UsageError(f"{label} holds NaN or infinity")
-        return array
 
+def fitted(spec: Tree, emitted: Tree) -> Tree:
+    """`spec`, but with the structure, shapes and types of the observation that is `emitted`."""
     try:
-        return jax.tree.map_with_path(check, spec, plain(batch))
+        parts = arranged(emitted, spec)
+        return jax.tree.map(_fitted_leaf, emitted, parts)
     except (TypeError, ValueError) as error:
-        if isinstance(error, checks.UsageError):
-            raise
-        raise checks.UsageError(f"{name} does not fit its space, {spec}: {error}") from error
+        if any(isinstance(leaf, Categories) for leaf in jax.tree.leaves(spec)):
+            shapes = jax.tree.map(lambda leaf: list(leaf.shape), emitted)
+            raise UsageError(
+                f"observation_spec is {spec}, but observations have the shapes {shapes}; give it "
+                "their structure"
+            ) from error
+        return jax.tree.map(lambda leaf: Box(leaf.shape, dtype=leaf.dtype), emitted)
 
 
-def final_obs(obs: Tree, info: dict[str, Any]) -> Tree:
-    """What a vector environment's actions produced, under same-step autoreset."""
-    ended = np.flatnonzero(info.get("_final_obs", False))
-    produced = jax.tree.map(np.array, plain(obs)) if len(ended) else plain(obs)
-    for row in ended:
-        jax.tree.map(partial(_write, int(row)), produced, plain(info["final_obs"][row]))
-    return produced
+def _fitted_leaf(emitted: Any, spec: Any) -> Spec:
+    if not hasattr(spec, "shape"):
+        raise ValueError("the spec has parts where the observation has an array")
+    if tuple(spec.shape) == emitted.shape:
+        retyped = isinstance(spec, Box) and spec.dtype != emitted.dtype
+        return replace(spec, dtype=emitted.dtype) if retyped else spec
+    if isinstance(spec, Categories) and np.prod(spec.shape) == emitted.size:
+        counts, start = (np.reshape(x, emitted.shape) for x in (spec.num_values, spec.start))
+        return MultiDiscrete(counts, start)
+    return Box(emitted.shape, dtype=emitted.dtype)
 
 
-def plain(value: Tree) -> Tree:
-    """`value` with every mapping as a dict. To JAX an OrderedDict is another kind of tree."""
-    if isinstance(value, Mapping):
-        return {name: plain(part) for name, part in value.items()}
-    return tuple(map(plain, value)) if type(value) is tuple else value
+def _converted(space: Any) -> Tree:
+    kinds = [kind.__name__ for kind in type(space).__mro__ if kind.__module__.startswith(_PACKAGES)]
+    if not kinds and hasattr(space, "shape"):
+        return space
+    if "Dict" in kinds:
+        return to_spec(dict(space.spaces))
+    if "Tuple" in kinds:
+        return to_spec(space.spaces if isinstance(space.spaces, tuple) else tuple(space.spaces))
+    if "Box" in kinds:
+        return _box(space)
+    if "MultiBinary" in kinds:
+        return MultiBinary(space.shape)
+    start = getattr(space, "start", 0)
+    if "MultiDiscrete" in kinds:
+        return _in_32_bits(space, MultiDiscrete(space.nvec, start))
+    if "Discrete" in kinds:
+        return _in_32_bits(space, Discrete(int(space.n), int(start)))
+    raise UsageError(
+        f"a {type(space).__name__} space is not supported; use Box, Discrete, MultiDiscrete or "
+        "MultiBinary, or a Dict or Tuple of those"
+    )
 
 
-def check_discrete(name: str, spec: Discrete, values: Any) -> None:
-    values = np.asarray(values)
-    if not np.all((values >= 0) & (values < spec.num_values) & (values % 1 == 0)):
-        raise checks.UsageError(f"{name} must be integers in [0, {spec.num_values}), not {values}")
+def _in_32_bits(space: Any, spec: Categories) -> Categories:
+    if np.any(spec.low < -(2**31)) or np.any(spec.high >= 2**31):
+        raise UsageError(f"the categories of {space} do not fit in 32 bits")
+    return spec
 
 
-def _write(row: int, batch: np.ndarray, value: Any) -> None:
-    batch[row] = value
+def _box(space: Any) -> Box:
+    shape, dtype = tuple(map(int, space.shape)), jax.dtypes.canonicalize_dtype(space.dtype)
+    low, high = np.asarray(space.low), np.asarray(space.high)
+    if np.issubdtype(dtype, np.floating):
+        # "Unbounded" is often written as the largest float, and by envpool as the smallest above 0.
+        own = np.finfo(space.dtype)
+        largest = min(own.max, np.finfo(dtype).max)
+        low = np.where((low == own.tiny) | (low <= -largest), -np.inf, low)
+        high = np.where(high >= largest, np.inf, high)
+    elif np.issubdtype(dtype, np.integer) and dtype != low.dtype:
+        limits = np.iinfo(dtype)
+        if np.any(low > limits.max) or np.any(high < limits.min):
+            raise UsageError(f"the values of {space} do not fit in {dtype}; set JAX_ENABLE_X64=1")
+        low, high = (np.clip(x.astype(float), limits.min, limits.max) for x in (low, high))
+    return Box(shape, low.astype(dtype), high.astype(dtype), dtype)

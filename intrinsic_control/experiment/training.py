@@ -96,6 +96,7 @@ def trainer(env: Env, agent: Agent) -> Trainer:
         return jax.lax.while_loop(unfinished, partial(step, key), state)
 
     def restart(key: Array, state: TrainState) -> TrainState:
+        env.reseed(key)
         return state._replace(
             agent_state=agent.restart(state.agent_state, state.params, state.actor.timestep),
             actor=rollout.start(key, env, agent.policy, state.params),

@@ -50,17 +50,6 @@ def test_scanned_steps_equal_envpool_itself(task):
         np.testing.assert_array_equal(steps.reward[t], np.float32(reward))
 
 
-@pytest.mark.parametrize(
-    "task",
-    ["MiniGrid-Empty-5x5-v0", "FrozenLake-v1", "AcrobotSwingup-v1", "BinPack-v2", "Play2048-v1"],
-)
-def test_other_families_step(task):
-    env = envs.from_envpool(task, num_envs=2, seed=0)
-    timestep = env.step(KEY, env.reset(KEY)[0], batching.zeros(env.action_spec, 2))[1]
-    blank = batching.zeros(env.observation_spec, 2)
-    assert jax.tree.map(jax.typeof, timestep.obs) == jax.tree.map(jax.typeof, blank)
-
-
 def test_unbounded_observations_have_infinite_bounds():
     spec = envs.from_envpool("AcrobotSwingup-v1", num_envs=1, seed=0).observation_spec["velocity"]
     assert np.isneginf(spec.low).all() and np.isposinf(spec.high).all()
@@ -124,6 +113,8 @@ def test_the_preset_gives_one_rgb_frame_in_any_letter_case():
         ("Pong-v5", {"frameskip": 3}, "no option frameskip.*frame_skip"),
         ("Pong-v5", {"noop_max": 0}, "noop_max"),
         ("Pong-v5", {"gray_scale": "no"}, "gray_scale"),
+        ("CartPole-v1", {"max_episode_steps": "x"}, "max_episode_steps must be like its default"),
+        ("CartPole-v1", {"from_pixels": True}, "only supported for MuJoCo"),
         ("CartPole-v1", {"batch_size": 1}, "no option batch_size"),
         ("TicTacToe-v1", {}, "several players"),
     ],
