@@ -1,20 +1,19 @@
 """A bonus as an object that takes and returns NumPy arrays."""
 
-import os
-import zipfile
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import bonuses, checks
+from intrinsic_control import checks
 from intrinsic_control.checks import UsageError
-from intrinsic_control.envs import batching, spaces
-from intrinsic_control.types import ArrayLike, Bonus, Box, Discrete, Transition, Tree
-
-FORMAT_VERSION = 1
+from intrinsic_control.envs import host_arrays
+from intrinsic_control.interop import archive
+from intrinsic_control.interop.compiled import Recipe
+from intrinsic_control.interop.view import View
+from intrinsic_control.types import ArrayLike, Bonus, Transition, Tree
 
 
 class NumpyBonus:
@@ -22,12 +21,14 @@ class NumpyBonus:
 
     Steps are one of each environment, [num_envs, ...], or a rollout, [T, num_envs, ...]. A bonus
     that does not remember environments also takes any batch [N, ...]. T and N are padded to a
-    power of two, so that few shapes are ever compiled.
+    power of two, so that few shapes are ever compiled. Lists and PyTorch's tensors serve as arrays.
+    It can be copied and pickled.
 
     Args:
         bonus: one of `bonuses.NAMES`, or any `Bonus`.
         observation_space, action_space: of one environment, as Gymnasium spaces or our specs.
         channels: "first" or "last"; it must be given where observations have three axes.
+        stack: how many consecutive frames an observation holds. RND sees only the newest.
         device: "cpu" leaves an accelerator's memory to the agent's own library.
     """
 
@@ -39,131 +40,120 @@ class NumpyBonus:
         *,
         num_envs: int,
         channels: str | None = None,
+        stack: int | None = None,
         seed: int = 0,
         device: str = "cpu",
     ) -> None:
         checks.count(num_envs=num_envs)
         checks.count(0, seed=seed)
-        self._obs_spec, self._action_spec = map(spaces.to_spec, (observation_space, action_space))
-        self._channels_first = _channels_first(channels, self._obs_spec)
-        inner = bonuses.make(bonus, self._action_spec) if isinstance(bonus, str) else bonus
-        self._num_envs, self._per_env = num_envs, inner.per_env
+        view = View.of(observation_space, action_space, channels, stack)
+        self._recipe = Recipe(bonus, view, num_envs, seed, device)
+        self._compiled = self._recipe.compiled(archive.FORMAT_VERSION)
+        self._state = self._compiled.init()
+        # Whether any episode can be under way, and which of those came from a file.
+        self._used, self._loaded = False, np.zeros(num_envs, bool)
 
-        def init() -> Tree:
-            obs = self._prepared(batching.zeros(self._obs_spec, num_envs))
-            example = Transition.blank(obs, batching.zeros(self._action_spec, num_envs))
-            key, init_key = jax.random.split(jax.random.key(seed))
-            return jax.random.key_data(key), inner.init(init_key, example)
-
-        def seen(steps: Transition) -> Transition:
-            obs, next_obs = map(self._prepared, (steps.obs, steps.next_obs))
-            return steps._replace(obs=obs, next_obs=next_obs)
-
-        def update(state: Tree, steps: Transition, mask: ArrayLike) -> Tree:
-            key, update_key = jax.random.split(jax.random.wrap_key_data(state[0]))
-            after, metrics = inner.update(update_key, state[1], seen(steps), mask)
-            return (jax.random.key_data(key), after), metrics
-
-        self._device = jax.sharding.SingleDeviceSharding(jax.devices(device.lower())[0])
-        self._state = jax.jit(init, out_shardings=self._device)()
-        self._score = jax.jit(lambda state, steps: inner.score(state[1], seen(steps)))
-        self._update = jax.jit(update, donate_argnums=0)
-
-    def score(self, obs: Tree, action: ArrayLike, next_obs: Tree, done: ArrayLike) -> np.ndarray:
+    def score(self, obs: Tree, action: Tree, next_obs: Tree, done: ArrayLike) -> np.ndarray:
         """A float32 reward for each step, shaped as `done`. Nothing changes.
 
         Where `done`, `next_obs` is the episode's last observation, not the next one's first.
         """
         steps, _ = self._padded(obs, action, next_obs, done, None)
-        return np.array(self._score(self._state, steps))[: len(done)]
+        return np.array(self._compiled.score(self._state, steps))[: len(done)]
 
     def update(
         self,
         obs: Tree,
-        action: ArrayLike,
+        action: Tree,
         next_obs: Tree,
         done: ArrayLike,
         mask: ArrayLike | None = None,
     ) -> dict[str, float]:
-        """Learns from the steps, or those for which `mask` holds, and returns metrics."""
+        """Learns from the steps, or those for which `mask` holds, and returns metrics. Of the
+        others only `done` is read."""
         steps, mask = self._padded(obs, action, next_obs, done, mask)
-        self._state, metrics = self._update(self._state, steps, mask)
+        self._state, metrics = self._compiled.update(self._state, steps, mask)
+        self._used, self._loaded = True, np.zeros_like(self._loaded)
         return {name: float(value) for name, value in jax.device_get(metrics).items()}
 
+    def end_episodes(self, where: ArrayLike | None = None) -> None:
+        """For after a reset by hand: forgets the episodes of all environments, or of those `where`
+        says."""
+        ended: ArrayLike = np.ones_like(self._loaded) if where is None else _flags("where", where)
+        checks.shape(self._loaded.shape, where=ended)
+        if self._used and self._compiled.per_env and ended.any():
+            steps = self._compiled.view.blank_steps(ended.shape)._replace(terminated=ended)
+            # With the key left as it was, later results do not depend on how often this is called.
+            key = self._state[0].copy()
+            self._state = key, self._compiled.update(self._state, steps, ended & False)[0][1]
+        self._loaded = self._loaded & ~ended
+
     def save(self, path: str | Path) -> None:
-        """Writes the state as an .npz archive; an old file is replaced only once that is whole."""
-        path = Path(path).expanduser()
-        draft = path.with_name(f".{path.name}.draft")
-        with draft.open("wb") as file:
-            np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **self._named())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        """Writes the state as an .npz archive; an old file is replaced only once the new one has
+        been read back."""
+        try:
+            verify = partial(self._compiled.restored, where="the archive")
+            archive.write(Path(path).expanduser(), self._contents(), verify)
+        except UsageError as error:
+            raise UsageError(
+                f"{path} is not written, as it could not be loaded: {error}"
+            ) from error
 
     def load(self, path: str | Path) -> None:
         """Takes the state that `save` wrote for the same bonus, spaces and `num_envs`."""
-        try:
-            with np.load(Path(path).expanduser(), allow_pickle=False) as archive:
-                stored = dict(archive)
-        except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise UsageError(f"{path} is no saved bonus: {error}") from error
-        if (version := stored.pop("format_version", None)) != FORMAT_VERSION:
-            raise UsageError(f"{path} has format version {version}, not {FORMAT_VERSION}")
-        own = self._named()
-        if odd := sorted(own.keys() ^ stored.keys()):
-            raise UsageError(f"{path} holds another bonus; only one of the two has {odd[0]}")
-        for name, leaf in own.items():
-            checks.shape(leaf.shape, **{f"{name} in {path}": stored[name]})
-        leaves = [stored[name].astype(leaf.dtype) for name, leaf in own.items()]
-        state = jax.tree.unflatten(jax.tree.structure(self._state), leaves)
-        self._state = jax.device_put(state, self._device, may_alias=False)
+        stored, own = archive.read(Path(path).expanduser()), self._contents().arrays
+        compiled = self._compiled
+        if stored.began_in != compiled.began_in:
+            compiled = self._recipe.compiled(stored.began_in)
+        self._state, self._compiled, self._used = compiled.restored(stored, path), compiled, True
+        if not all(np.array_equal(own.get(name, ()), x) for name, x in stored.arrays.items()):
+            self._loaded = np.ones_like(self._loaded)
 
-    def _named(self) -> dict[str, Any]:
-        leaves = jax.tree.leaves_with_path(self._state)
-        return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in leaves}
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), _state=jax.device_put(self._state, may_alias=False))
+        return copy
 
-    def _prepared(self, obs: Tree) -> Tree:
-        def move(spec: Box | Discrete, leaf: Any) -> Any:
-            if isinstance(spec, Discrete):
-                return jax.nn.one_hot(leaf, spec.num_values)
-            grid = self._channels_first and len(spec.shape) == 3
-            return jnp.moveaxis(leaf, -3, -1) if grid else leaf
+    def __copy__(self) -> Self:
+        return self.__deepcopy__({})  # An update consumes the state, so none may be shared.
 
-        return jax.tree.map(move, self._obs_spec, obs)
+    def __getstate__(self) -> dict[str, Any]:
+        # A `Bonus` is made of closures. cloudpickle comes with Gymnasium.
+        recipe = checks.extra("cloudpickle").dumps(self._recipe)
+        return vars(self) | {"_recipe": recipe, "_compiled": None, "_state": self._contents()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _recipe=checks.extra("cloudpickle").loads(state["_recipe"]))
+        self._compiled = self._recipe.compiled(state["_state"].began_in)
+        self._state = self._compiled.restored(state["_state"], "the pickle")
+
+    def _contents(self) -> archive.Contents:
+        return archive.contents(self._state, self._compiled.began_in)
 
     def _padded(
-        self, obs: Tree, action: ArrayLike, next_obs: Tree, done: ArrayLike, mask: ArrayLike | None
+        self, obs: Tree, action: Tree, next_obs: Tree, done: ArrayLike, mask: ArrayLike | None
     ) -> tuple[Transition, np.ndarray]:
-        done = np.asarray(done, bool)
+        done, num_envs, view = _flags("done", done), self._recipe.num_envs, self._compiled.view
         if done.ndim not in (1, 2) or not done.size:
-            raise UsageError(f"done has shape {done.shape}; expected (N,) or (T, {self._num_envs})")
-        if done.ndim == 2 or self._per_env:
-            checks.shape((*done.shape[:-1], self._num_envs), done=done)
-        mask = np.ones_like(done) if mask is None else np.asarray(mask, bool)
+            raise UsageError(f"done has shape {done.shape}; expected (N,) or (T, {num_envs})")
+        if done.ndim == 2 or self._compiled.per_env:
+            checks.shape((*done.shape[:-1], num_envs), done=done)
+        mask = np.ones_like(done) if mask is None else _flags("mask", mask)
         checks.same_shape(done=done, mask=mask)
-        obs = spaces.conform(self._obs_spec, obs, done.shape, "obs")
-        next_obs = spaces.conform(self._obs_spec, next_obs, done.shape, "next_obs")
-        action = spaces.conform(self._action_spec, action, done.shape, "action")
-        unpaid: ArrayLike = np.zeros(done.shape, np.float32)
-        steps = Transition(obs, action, unpaid, next_obs, done, np.zeros_like(done))
+        steps = view.steps(obs, action, next_obs, done, mask)
         spare = (1 << (len(done) - 1).bit_length()) - len(done)
-        if not spare or done.shape == (self._num_envs,):
+        if not spare or done.shape == (num_envs,):
             return steps, mask
-        return jax.tree.map(
-            lambda x: np.pad(x, [(0, spare)] + [(0, 0)] * (x.ndim - 1)), (steps, mask)
-        )
+
+        def padded(given: np.ndarray, blank: np.ndarray) -> np.ndarray:
+            rows = np.broadcast_to(blank, (spare, *given.shape[1:]))
+            return np.concatenate([given, rows], dtype=given.dtype, casting="unsafe")
+
+        return jax.tree.map(padded, (steps, mask), (view.blank_steps(()), False))
 
 
-def _channels_first(channels: str | None, obs_spec: Tree) -> bool:
-    first = channels is not None and checks.choice("channels", channels, ["first", "last"]) == 0
-    for shape in (spec.shape for spec in jax.tree.leaves(obs_spec) if isinstance(spec, Box)):
-        if len(shape) == 3 and channels is None:
-            raise UsageError(
-                f'observations have shape {shape}; give channels="first" or channels="last"'
-            )
-        if len(shape) == 3 and first and shape[2] < 16 <= min(shape[:2]):
-            raise UsageError(
-                f'observations have shape {shape}, but with channels="first" the expected shape '
-                f"is {(shape[2], *shape[:2])}"
-            )
-    return first
+def _flags(name: str, values: ArrayLike) -> np.ndarray:
+    array = host_arrays.to_numpy(values)
+    if array.dtype.kind not in "biuf" or np.isnan(array).any():
+        raise UsageError(f"{name} must hold booleans, but is {array}")
+    return array.astype(bool)

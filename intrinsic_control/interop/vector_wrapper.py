@@ -1,12 +1,14 @@
 """Adds a bonus to the rewards of a Gymnasium vector environment."""
 
+from copy import deepcopy
 from typing import Any
 
 import jax
 import numpy as np
 
 from intrinsic_control import checks
-from intrinsic_control.envs import spaces
+from intrinsic_control.envs import frames, host_arrays, spaces
+from intrinsic_control.interop import vector_envs
 from intrinsic_control.interop.numpy_bonus import NumpyBonus
 from intrinsic_control.types import Bonus, Tree
 
@@ -19,46 +21,59 @@ class AddBonus(VectorWrapper):
 
     `info["bonus"]` is its score, and `info["raw_reward"]` the environment's own reward. Under
     next-step autoreset, the step that only resets earns nothing and teaches nothing. `bonus` and
-    `settings` are as for `NumpyBonus`, which is kept as `self.bonus`.
+    `settings` are as for `NumpyBonus`, which is kept as `self.bonus`; `stack` is by default what
+    `FrameStackObservation`, envpool or ale-py declares.
     """
 
     def __init__(
         self, env: VectorEnv, bonus: str | Bonus, *, weight: float, **settings: Any
     ) -> None:
+        self.weight, self._mode = weight, vector_envs.autoreset_mode(env)
         super().__init__(env)
         checks.in_range(-np.inf, np.inf, weight=weight)
-        # The metadata can be shared with another vector environment, which then overwrites it.
-        mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode"))
-        if mode is None:
-            raise checks.UsageError('env.metadata has no "autoreset_mode"; say how env resets')
-        self.weight, self._mode = weight, AutoresetMode(mode)
-        own = env.single_observation_space, env.single_action_space
-        self.bonus = NumpyBonus(bonus, *own, num_envs=env.num_envs, **settings)
+        specs = spaces.to_spec((env.single_observation_space, env.single_action_space))
+        self._obs_spec, self._action_spec = specs
+        if settings.get("stack") is None:
+            first = frames.says_first(settings.get("channels"), self._obs_spec)
+            size = vector_envs.declared_stack(env)
+            settings["stack"] = frames.usable_stack(size, self._obs_spec, first)
+        self.bonus = NumpyBonus(bonus, *specs, num_envs=env.num_envs, **settings)
         self._obs: Tree = None
-        self._action: Tree = None
         self._ended = np.zeros(env.num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         # Gymnasium takes the mask out of the options.
-        restarted = np.array((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
+        restarted = np.array((options or {}).get("reset_mask", np.ones(self.num_envs)), bool)
+        if self._obs is None and not restarted.all():
+            raise checks.UsageError("the first reset must be of all environments")
         obs, info = self.env.reset(seed=seed, options=options)
-        self._obs = jax.tree.map(np.array, obs)
-        if self._action is not None and (restarted & ~self._ended).any():
-            self.bonus.update(obs, self._action, obs, restarted, mask=np.zeros_like(restarted))
+        first = vector_envs.copied(self._obs_spec, obs)
+        if restarted.all():
+            self._obs = first
+        else:
+            for leaf, rows in zip(jax.tree.leaves(self._obs), jax.tree.leaves(first), strict=True):
+                # envpool returns only the environments that it has reset.
+                leaf[restarted] = rows[restarted] if len(rows) == len(leaf) else rows
+        self.bonus.end_episodes(restarted)
         self._ended &= ~restarted
         return obs, info
 
     def step(self, actions: Any) -> Any:
-        obs, reward, terminated, truncated, info = self.env.step(actions)
-        done = np.logical_or(terminated, truncated)
+        if self._obs is None:
+            raise checks.UsageError("call reset before the first step")
         real = ~self._ended | (self._mode != AutoresetMode.NEXT_STEP)
-        produced = spaces.final_obs(obs, info) if self._mode == AutoresetMode.SAME_STEP else obs
-        score = real * self.bonus.score(self._obs, actions, produced, done)
-        self.bonus.update(self._obs, actions, produced, done, mask=real)
-        # Copies, since an environment may write its next observation into the same arrays.
-        self._obs, self._action = jax.tree.map(np.array, obs), actions
-        self._ended = done & (self._mode != AutoresetMode.SAME_STEP)
-        everywhere = np.ones_like(done)
-        raw = {"raw_reward": reward, "_raw_reward": everywhere}
-        info = raw | info | {"bonus": score, "_bonus": everywhere}
+        played = host_arrays.conform(self._action_spec, actions, "action", real)
+        if self.bonus._loaded.any():  # The episodes in a file are not those that are under way.
+            self.bonus.end_episodes(self.bonus._loaded)
+        with vector_envs.keeping_final_obs(self.env):
+            obs, reward, terminated, truncated, info = self.env.step(actions)
+        done = np.logical_or(*map(host_arrays.to_numpy, (terminated, truncated)))
+        before, self._obs = self._obs, vector_envs.copied(self._obs_spec, obs)
+        self._ended, produced = done & (self._mode != AutoresetMode.SAME_STEP), self._obs
+        if self._mode == AutoresetMode.SAME_STEP:
+            produced = vector_envs.final_obs(self._obs_spec, self._obs, done, info)
+        score = np.where(real, self.bonus.score(before, played, produced, done), 0)
+        self.bonus.update(before, played, produced, done, mask=real)
+        raw = {"raw_reward": deepcopy(reward), "_raw_reward": np.ones_like(done)}
+        info = raw | info | {"bonus": score, "_bonus": np.ones_like(done)}
         return obs, reward + self.weight * score, terminated, truncated, info

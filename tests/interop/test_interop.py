@@ -174,4 +174,5 @@ def test_ordered_dicts_discrete_observations_and_tuples_of_actions_are_taken():
     env.reset()
     ours, key = envs.from_gymnasium(make, num_envs=2, seed=0), jax.random.key(0)
     state, action = ours.reset(key)[0], envs.zeros(ours.action_spec, 2)
-    assert [ours.step(key, state, action)[1].final_obs["cell"][0] for _ in range(3)] == [1, 2, 1]
+    played = jax.lax.scan(lambda state, _: ours.step(key, state, action), state, length=3)[1]
+    assert played.final_obs["cell"][:, 0].tolist() == [1, 2, 1]

@@ -1,0 +1,76 @@
+"""The jitted functions behind a `NumpyBonus`. Their state is (the key's data, the bonus's own)."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+
+from intrinsic_control import bonuses
+from intrinsic_control.checks import UsageError
+from intrinsic_control.interop import archive
+from intrinsic_control.interop.view import View
+from intrinsic_control.types import Array, ArrayLike, Bonus, Metrics, Transition, Tree
+
+
+class Compiled(NamedTuple):
+    init: Callable[[], Tree]
+    score: Callable[[Tree, Transition], Array]
+    update: Callable[[Tree, Transition, ArrayLike], tuple[Tree, Metrics]]
+    """It consumes the state."""
+    view: View
+    per_env: bool
+    began_in: int
+    device: jax.sharding.Sharding
+
+    def restored(self, stored: archive.Contents, where: object) -> Tree:
+        state = archive.restored(self.init(), stored, str(where))
+        return jax.device_put(state, self.device, may_alias=False)
+
+
+class Recipe(NamedTuple):
+    """All that a user chose."""
+
+    bonus: str | Bonus
+    view: View
+    num_envs: int
+    seed: int
+    device: str
+
+    def compiled(self, began_in: int) -> Compiled:
+        bonus, view = self.bonus, self.view
+        if not isinstance(bonus, str | Bonus):
+            raise UsageError(f"bonus must be a Bonus or one of {', '.join(bonuses.NAMES)}")
+        inner = bonuses.make(bonus, view.action_spec) if isinstance(bonus, str) else bonus
+        if began_in == 1:  # Such a bonus has learned from [S, C, H, W] as it came.
+            view = replace(view, layout=replace(view.layout, moves_stacks=False))
+
+        def init() -> Tree:
+            example = view.seen(jax.tree.map(jax.numpy.asarray, view.blank_steps(())))
+            shape = (self.num_envs,)
+            example = jax.tree.map(lambda leaf: jax.lax.broadcast(leaf, shape), example)
+            key, init_key = jax.random.split(jax.random.key(self.seed))
+            return jax.random.key_data(key), inner.init_for(
+                init_key, example, view.observation_spec
+            )
+
+        def score(state: Tree, steps: Transition) -> Array:
+            return inner.score(state[1], view.seen(steps)).astype("f4")
+
+        def update(state: Tree, steps: Transition, mask: ArrayLike) -> tuple[Tree, Metrics]:
+            key, update_key = jax.random.split(jax.random.wrap_key_data(state[0]))
+            after, metrics = inner.update(update_key, state[1], view.seen(steps), mask)
+            return (jax.random.key_data(key), after), metrics
+
+        try:
+            device = jax.sharding.SingleDeviceSharding(
+                jax.local_devices(backend=self.device.lower())[0]
+            )
+        except RuntimeError as error:
+            raise UsageError(f"device is {self.device!r}, but JAX has none of that kind") from error
+        jitted = (
+            jax.jit(init, out_shardings=device),
+            jax.jit(score),
+            jax.jit(update, donate_argnums=0),
+        )
+        return Compiled(*jitted, view, inner.per_env, began_in, device)
