@@ -42,7 +42,8 @@ def random_actions(env: Any, count: int) -> np.ndarray:
 def same(ours: Any, theirs: Any) -> bool:
     def equal(own: np.ndarray, other: np.ndarray) -> bool:
         other = other if own.shape == other.shape else np.moveaxis(other, 1, -1)
-        return np.array_equal(own, other.astype(own.dtype))
+        # XLA flushes subnormal numbers to 0.
+        return np.allclose(own, other.astype(own.dtype), rtol=0, atol=1e-37)
 
     return all(jax.tree.leaves(jax.tree.map(equal, jax.device_get(ours), theirs)))
 
