@@ -82,7 +82,7 @@ class Task:
 
 def has_channels_first(spec: Any) -> bool:
     """Whether the frames of envpool's `spec` are [C, H, W]."""
-    named = any(kind in type(spec).__name__ for kind in ("Atari", "Vizdoom", "Occupancy"))
+    named = any(kind in type(spec).__name__ for kind in ("Atari", "Vizdoom"))
     return named or "obs:pixels" in spec.state_array_spec
 
 

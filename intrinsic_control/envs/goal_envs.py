@@ -80,6 +80,7 @@ def tasks_in_turn(env: TaskEnv) -> TasksInTurn:
         steps_per_action=env.steps_per_action,
         success_radius=env.success_radius,
         close=env.close,
+        reseed=env.reseed,
         restorable=env.restorable,
         task_names=tuple(env.tasks),
     )

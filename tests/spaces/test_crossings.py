@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from intrinsic_control import agents, bonuses, envs, experiment, learners, networks, options
 from intrinsic_control.checks import UsageError
-from intrinsic_control.envs.spaces import plain, to_spec
+from intrinsic_control.envs.spaces import to_spec
 from intrinsic_control.types import Box, Discrete, TimeStep
 
 KEY, ADAM = jax.random.key(0), optax.adam(1e-3)
@@ -61,7 +61,7 @@ def hosted(observation, action):
 
 def pure(observation, action):
     observation.seed(0)
-    drawn = [plain(observation.sample()) for _ in range(4)]
+    drawn = [observation.sample() for _ in range(4)]
     table = jax.tree.map(lambda *each: jnp.asarray(np.stack(each)), *drawn)
     spec = to_spec(action)
 
@@ -172,7 +172,7 @@ def test_policies_play_all_of_a_space_and_nothing_else(name):
     policy, obs = networks.mlp_policy(spec, ()), jnp.zeros((4000, 1))
     timestep = TimeStep(obs, obs, obs[:, 0], obs[:, 0] > 0, obs[:, 0] > 0, {})
     played = policy.act(KEY, policy.init(KEY, timestep), timestep.done, timestep)[1]
-    assert jax.tree.structure(played) == jax.tree.structure(plain(space.sample()))
+    assert jax.tree.structure(played) == jax.tree.structure(space.sample())
     for own, values in zip(jax.tree.leaves(spec), jax.tree.leaves(played), strict=True):
         np.testing.assert_array_equal(values.min(0), np.broadcast_to(own.low, own.shape))
         assert np.all(values.max(0) == own.high) or np.isinf(own.high).all()
