@@ -54,7 +54,7 @@ def misfits(specs: Any, obs: Any) -> Iterator[str]:
             yield f"{leaf.dtype}{leaf.shape} does not fit its spec"
         elif np.any((leaf < spec.low - 1e-5) | (leaf > spec.high + 1e-5)):
             yield f"an array {spec.shape} leaves its bounds"
-        elif leaf.ndim == 4 and leaf.shape[1] < 10 < min(leaf.shape[2:]):
+        elif leaf.ndim == 4 and leaf.shape[1] < 16 <= min(leaf.shape[2:]):
             yield f"an array {spec.shape} looks channels-first"
 
 

@@ -44,6 +44,11 @@ def test_bad_flags_are_named_and_leave_no_files(run, tmp_path, capsys, flags, me
 def test_cooling_lowers_the_rate_of_the_steps_after_it(example, monkeypatch):
     names, calls = example("feature_control"), []
     monkeypatch.setattr(optax, "adam", lambda rate, eps: calls.append(rate) or optax.identity())
-    monkeypatch.setattr(experiment, "run", lambda x, env, make: calls.append(x.steps) or make(x))
+
+    def run(config, env, make, until=None):
+        calls.append(until or config.steps)
+        make(config)
+
+    monkeypatch.setattr(experiment, "run", run)
     names["main"](names["Config"](env="KeyDoor", steps=9, cool_after=5, learning_rate=1.0))
     assert calls == [5, 1.0, 9, 0.1]
