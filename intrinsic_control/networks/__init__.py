@@ -6,11 +6,8 @@ from intrinsic_control.networks.lstm_policy import lstm_policy
 from intrinsic_control.networks.mlp import mlp
 from intrinsic_control.networks.mlp_policy import mlp_policy
 from intrinsic_control.networks.nnx_adapter import from_nnx
-from intrinsic_control.networks.observation_encoder import (
-    has_frames,
-    observation_encoder,
-    policy_encoder,
-)
+from intrinsic_control.networks.observation_encoder import observation_encoder
+from intrinsic_control.networks.policy_encoder import has_frames, policy_encoder
 from intrinsic_control.observations import is_frame
 
 __all__ = [

@@ -64,13 +64,14 @@ def test_one_hot_has_the_worked_value():
         linear_policy,
         lambda env: linear_policy(env, standardize=True),
         lambda env: linear_policy(env, encoder=networks.policy_encoder(env.observation_spec)),
+        lambda env: linear_policy(env, encoder=networks.policy_encoder(STATES), standardize=True),
         lambda env: agents.off_policy(
             env,
             learners.standardized(learners.dqn(networks.mlp((), 3), ADAM, epsilon=0.0, anneal=100)),
             capacity=1000,
         ),
     ],
-    ids=["plain", "standardized", "encoded", "dqn"],
+    ids=["plain", "standardized", "encoded", "both", "dqn"],
 )
 def test_discrete_observations_and_actions_with_a_start_are_learned(make):
     env = bandit(Discrete(3, start=-1), lambda action, best: action == best - 1)
