@@ -120,6 +120,7 @@ def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:
         **recipe["sac"],
     )
     features = agents.goal_features(space, unit=radius, ignore=env.derived, **recipe["features"])
+    scaled = partial(learners.standardized, resolution=0.01)
     return agents.TaskPlanning(
         space=space,
         selector=selector,
@@ -127,7 +128,7 @@ def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:
         generator=at_random if config.random_subgoals else generator,
         terminate=options.at_goal(radius=0.04, patience=12) if robot else options.at_goal(radius=1),
         surprise=surprise if config.surprise else None,
-        worker=learners.standardized(sac(), features) if robot else sac(features=features),
+        worker=scaled(sac(), features) if robot else sac(features=features),
         sample=agents.across_tasks(
             space, reward=worker_reward, min_move=radius / 2, horizon=24, **recipe["hindsight"]
         ),

@@ -34,9 +34,9 @@ def init(shape: tuple[int, ...] = (), *, floor: Scalar = 0.0) -> Moments:
     return Moments(full(()), full(shape), full(shape, 1.0), full(shape, floor), lost)
 
 
-def provisional(batch: ArrayLike) -> Moments:
+def provisional(batch: ArrayLike, *, floor: Scalar = 0.0) -> Moments:
     """The moments of `batch`, which the first update replaces."""
-    blank = init(np.shape(batch)[1:])
+    blank = init(np.shape(batch)[1:], floor=floor)
     seen = update(blank, batch)
     return blank._replace(mean=seen.mean, variance=seen.variance)
 

@@ -23,7 +23,7 @@ from intrinsic_control import (
 )
 from intrinsic_control.bonuses import recall
 from intrinsic_control.experiment import episodes
-from intrinsic_control.types import Box, Discrete, Network, Trajectory, Transition
+from intrinsic_control.types import Box, Discrete, Network, TimeStep, Trajectory, Transition
 
 KEY = jax.random.key(0)
 LINEAR = Network(lambda key, x: jnp.eye(x.shape[1]), lambda weights, x: x @ weights)
@@ -40,6 +40,13 @@ def test_deviations_do_not_depend_on_offset_or_scale(offset, scale):
     data = offset + scale * np.arange(3.0)
     seen = moments.update(moments.init(), data)
     assert moments.deviation(seen) / scale == pytest.approx(0.8165, rel=1e-3)
+
+
+def test_a_resolution_keeps_jitter_small():
+    net, jitter = networks.mlp((), 1), 1e-6 * np.arange(3.0)[:, None]
+    dqn = learners.standardized(learners.dqn(net, optax.sgd(0.0)), resolution=0.01)
+    seen = dqn.policy.init(KEY, TimeStep(jitter, *[None] * 5))["moments"]
+    assert moments.standardize(seen, jitter[2]) == pytest.approx(1e-4)
 
 
 def test_a_constant_that_float32_cannot_sum_has_no_variance():

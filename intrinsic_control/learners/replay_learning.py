@@ -83,16 +83,29 @@ def memoryless(
 
 
 def standardized(
-    algorithm: OffPolicy, features: Callable[[Tree], Array] = flatten, *, clip: Scalar = 5.0
+    algorithm: OffPolicy,
+    features: Callable[[Tree], Array] = flatten,
+    *,
+    clip: Scalar = 5.0,
+    resolution: Scalar = 0.0,
 ) -> OffPolicy:
     """`algorithm` on `features(obs)`, which are standardized by the running moments of its
-    batches and clipped to ±`clip`. The parameters are a dict of "moments" and "policy"."""
+    batches and clipped to ±`clip`. The parameters are a dict of "moments" and "policy".
+
+    No deviation counts as less than `resolution`, in the features' units. Where those are known,
+    it keeps a coordinate that only jitters from being blown up into noise.
+    """
     checks.positive(clip=clip)
-    return on_features(algorithm, features, clip=clip)
+    checks.in_range(resolution=resolution)
+    return on_features(algorithm, features, clip=clip, resolution=resolution)
 
 
 def on_features(
-    algorithm: OffPolicy, features: Callable[[Tree], Array], *, clip: Scalar | None = None
+    algorithm: OffPolicy,
+    features: Callable[[Tree], Array],
+    *,
+    clip: Scalar | None = None,
+    resolution: Scalar = 0.0,
 ) -> OffPolicy:
     """`algorithm` on `features(obs)`, with the mask of `obs`; with a `clip`, `standardized`."""
 
@@ -122,7 +135,7 @@ def on_features(
     def init_params(key: Array, timestep: TimeStep) -> Tree:
         params = observations.attach({}, reader=observations.reader_for(timestep, features))
         if clip is not None:
-            params["moments"] = moments.provisional(vector(params, timestep.obs))
+            params["moments"] = moments.provisional(vector(params, timestep.obs), floor=resolution)
         return outer(params, algorithm.policy.init(key, view(params, timestep)))
 
     def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> Tree:
