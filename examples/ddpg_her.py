@@ -7,7 +7,16 @@ from pathlib import Path
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import agents, checks, experiment, learners, networks, rewards, subgoals
+from intrinsic_control import (
+    agents,
+    checks,
+    envs,
+    experiment,
+    learners,
+    networks,
+    rewards,
+    subgoals,
+)
 from intrinsic_control.types import Agent, Array, Env, Transition
 
 STRATEGIES = {
@@ -51,10 +60,11 @@ def make_agent(config: Config, env: Env) -> Agent:
     action_size, radius = learners.action_size(env.action_spec), config.radius(env)
 
     def reward(step: Transition) -> Array:
-        before, after = step.obs["achieved_goal"], step.next_obs["achieved_goal"]
+        places = step.obs["achieved_goal"], step.next_obs["achieved_goal"], step.obs["desired_goal"]
+        before, after, goal = (envs.goal_vectors(env, place) for place in places)
         if config.progress_reward:
-            return rewards.goal_progress(before, after, step.obs["desired_goal"]) / radius
-        return rewards.goal_reached(after, step.obs["desired_goal"], radius=radius) - 1
+            return rewards.goal_progress(before, after, goal) / radius
+        return rewards.goal_reached(after, goal, radius=radius) - 1
 
     sparse_values = -1 / (1 - config.discount), 0.0
     learner = (learners.ddpg if config.learner == "ddpg" else learners.td3)(

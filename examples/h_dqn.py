@@ -5,11 +5,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import agents, checks, experiment, learners, networks, options
-from intrinsic_control.types import Agent, Discrete, Env, Tree
+from intrinsic_control import agents, checks, experiment, learners, networks, options, trees
+from intrinsic_control.types import Agent, Array, Discrete, Env, Tree
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,12 +40,17 @@ def make_agent(config: Config, env: Env) -> Agent:
             f"{config.env} must have discrete states, to serve as goals, and actions"
         )
     checks.positive(learning_rate=config.learning_rate)
-    states = env.observation_spec.num_values
+    states, first = env.observation_spec.num_values, env.observation_spec.start
+
+    def one_hot(obs: Tree) -> Array:
+        numbers = [obs["goal"], obs["obs"] - first] if isinstance(obs, dict) else [obs - first]
+        return trees.flatten([jax.nn.one_hot(number, states) for number in numbers])
 
     def q_learner(choices: int) -> learners.OffPolicy:
         return learners.dqn(
             networks.mlp((64,), choices),
             optax.adam(config.learning_rate),
+            features=one_hot,
             discount=config.discount,
             target_step=0.05,
             epsilon=config.epsilon,
@@ -58,8 +64,8 @@ def make_agent(config: Config, env: Env) -> Agent:
     policy = options.call_and_return(
         manager=meta_controller.policy,
         worker=controller.policy,
-        worker_reward=lambda step: jnp.float32(step.next_obs == step.goal),
-        succeed=options.on_reaching(),
+        worker_reward=lambda step: jnp.float32(step.next_obs - first == step.goal),
+        succeed=options.on_reaching(lambda obs: obs - first),
         terminate=options.after(config.horizon),
     )
     return agents.off_policy_two_level(

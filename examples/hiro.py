@@ -49,13 +49,15 @@ class Config(experiment.ControlConfig):
 
 def make_agent(config: Config, env: Env) -> Agent:
     size = agents.state_size(env)
+    if not all(isinstance(spec, Box) for spec in jax.tree.leaves(env.observation_spec)):
+        raise checks.UsageError("HIRO's goals are displacements, so observations must be Boxes")
     checks.in_range(0, size - 1, goal_coordinates=config.goal_coordinates)
     reach = config.reach if config.reach is not None else 3 * (env.success_radius or 1 / 3)
     checks.positive(reach=reach)
 
     def position(obs: Tree) -> Array:
         if envs.has_goal(obs) and not config.goal_coordinates:
-            return obs["achieved_goal"]
+            return trees.vector(obs["achieved_goal"])
         state = agents.state_vector(jax.tree.map(lambda leaf: leaf[None], obs))[0]
         return state[jnp.array(config.goal_coordinates or range(size))]
 

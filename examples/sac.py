@@ -1,6 +1,7 @@
 """Soft Actor-Critic (Haarnoja et al., 2018), plain or with a forward model's bonus."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import optax
@@ -42,9 +43,10 @@ def make_agent(config: Config, env: Env) -> Agent:
     bonus = None
     if config.bonus != "none":
         kind = bonuses.surprise if config.bonus == "surprise" else bonuses.prediction_error
-        model = kind(networks.mlp((64, 64), agents.state_size(env)), optax.adam(1e-3))
+        model = kind(networks.mlp((64, 64), agents.state_size(env, one_hot=True)), optax.adam(1e-3))
         terms = {config.bonus: (config.bonus_weight, model)}
-        bonus = bonuses.viewing(agents.state_vector, bonuses.weighted_sum(terms))
+        state = partial(agents.state_vector, spec=env.observation_spec)
+        bonus = bonuses.viewing(state, bonuses.weighted_sum(terms))
     sac = learners.standardized(sac, agents.with_way_to_goal)
     return agents.off_policy(env, sac, bonus=bonus, **config.replay)
 

@@ -7,7 +7,7 @@ available goes round an encoder, to the policy.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +36,9 @@ class Encoder(Network):
     def observing(self, observe: Callable[[Tree, Tree], Tree]) -> Self:
         self.observe = observe
         return self
+
+    def _replace(self, /, **fields: Any) -> Self:  # type: ignore[misc]
+        return super()._replace(**fields).observing(self.observe)
 
 
 def init(encoder: Network, key: Array, obs: Tree) -> Tree:

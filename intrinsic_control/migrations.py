@@ -43,12 +43,7 @@ def restored(
     """
     if began_in > 1:
         return _Source(stored, where, separator).whole(like, part)
-    try:
-        return _Format1(stored, where, separator, has_other_inputs=False).whole(like, part)
-    except UsageError:
-        if all(x == _of_format_1(x) for x in jax.tree.leaves(like, _is_reader) if _is_reader(x)):
-            raise
-    return _Format1(stored, where, separator, has_other_inputs=True).whole(like, part)
+    return _Format1(stored, where, separator, _has_other_inputs(like)).whole(like, part)
 
 
 @dataclass(frozen=True)
@@ -88,12 +83,12 @@ class _Source:
 @dataclass(frozen=True)
 class _Format1(_Source):
     has_other_inputs: bool
-    """Whether the stored networks were given inputs other than today's, as their sizes show."""
+    """Whether the stored networks were given inputs other than today's."""
 
     def fill(self, like: Tree, path: Path) -> Tree:
         if self.has_other_inputs:
-            if _is_reader(like):
-                return _of_format_1(like)
+            if isinstance(like, BonusState):
+                like = like._replace(reader=_of_format_1(like.reader))
             like = observations.detach(like)
             if not _is_dense(like) and self._has(*path, "params", "Dense_0"):
                 return self._as_stored(path)  # Frames that went through a dense layer.
@@ -135,17 +130,23 @@ class _Format1(_Source):
         return {key: self._as_stored((*path, key)) for key in keys}
 
 
-def _is_reader(node: Tree) -> bool:
-    return isinstance(node, Reader)
+def _has_other_inputs(like: Tree) -> bool:
+    def differs(node: Tree) -> bool:
+        if isinstance(node, BonusState):
+            return node.reader != _of_format_1(node.reader) or _has_other_inputs(node.params)
+        return isinstance(node, Reader)
+
+    return any(map(differs, jax.tree.leaves(like, lambda x: isinstance(x, BonusState | Reader))))
 
 
 def _is_dense(node: Tree) -> bool:
     return isinstance(node, dict) and "params" in node and "frames" not in node
 
 
-def _of_format_1(reader: Reader) -> Reader | None:
-    first, *others = reader.leaves
-    if others or not (isinstance(first, Frame) and len(first.shape) == 3):
+def _of_format_1(reader: Reader | None) -> Reader | None:
+    """A bonus knew one kind of frame, alone."""
+    first, *others = reader.leaves if reader else [None]
+    if not reader or others or not (isinstance(first, Frame) and len(first.shape) == 3):
         return None
     plain = replace(reader, leaves=(first._replace(stack=1),))
     return plain.with_four_stacked() if reader.newest_frame else plain

@@ -28,7 +28,7 @@ _MOST_CATEGORIES = 2**17
 
 
 class Frame(NamedTuple):
-    """A picture [H, W] or [H, W, C], or a stack [S, H, W, C]."""
+    """A picture [H, W] or [H, W, C], or a stack of pictures with channels."""
 
     shape: tuple[int, ...]
     stack: int
@@ -130,7 +130,10 @@ def vectors(spec: Tree, batch: Tree) -> Array:
 
 
 def one_hot(spec: Categories, values: Array) -> Array:
-    """[..., *spec.shape] -> [..., categories], side by side if there are several."""
+    """[..., *spec.shape] -> [..., categories], side by side if there are several.
+
+    A value that is no category gives NaN, but for 0, which also fills unused rows.
+    """
     values = jnp.asarray(values)
     leading = values.shape[: values.ndim - len(spec.shape)]
     checks.shape((*leading, *spec.shape), **{f"a value of {spec}": values})
@@ -139,7 +142,13 @@ def one_hot(spec: Categories, values: Array) -> Array:
     categories = np.arange(len(owners)) + (starts - counts.cumsum() + counts)[owners]
     flat = values.astype(jnp.promote_types(values.dtype, jnp.int32)).reshape(*leading, -1)
     spread = flat if len(counts) == 1 else flat[..., owners]
-    return (spread == categories.reshape((1,) * len(leading) + (-1,))).astype(jnp.float32)
+
+    def row(numbers: np.ndarray) -> np.ndarray:
+        return numbers.reshape((1,) * len(leading) + (-1,))
+
+    known = (row(starts) <= flat) & (flat < row(starts + counts)) & (flat == jnp.floor(flat))
+    known = jnp.all(known | (flat == 0), axis=-1, keepdims=True)
+    return jnp.where(known, spread == row(categories), jnp.nan).astype(jnp.float32)
 
 
 def plain_spec(batch: Tree, *, axes: int = 1) -> Tree:
@@ -190,24 +199,32 @@ def shown(
 
 
 def is_frame(shape: tuple[int, ...]) -> bool:
-    """Whether one observation is a picture [H, W, C], or a stack of them [S, H, W, C]. Grids
-    smaller than 16 x 16 count as vectors."""
-    if len(shape) not in (3, 4):
+    """Whether one observation is a picture [H, W, C]; grids below 16 x 16 count as vectors."""
+    if len(shape) != 3:
         return False
-    *stack, height, width, channels = shape
-    if height < _SMALLEST_FRAME <= min(width, channels):
+    if _has_channels_first(shape):
         raise checks.UsageError(
             f"frames have shape {shape}, with their channels first; expected [H, W, C], "
-            f"which is {(*stack, width, channels, height)}"
+            f"which is {(*shape[1:], shape[0])}"
         )
-    return min(height, width) >= _SMALLEST_FRAME
+    return min(shape[:2]) >= _SMALLEST_FRAME
+
+
+def is_stack(shape: tuple[int, ...]) -> bool:
+    """Whether one observation is several pictures, [S, H, W, C] or [S, C, H, W]."""
+    return len(shape) == 4 and (_has_channels_first(shape[1:]) or is_frame(shape[1:]))
 
 
 def as_frames(batch: Array) -> Array:
     """A batch of any `Frame` as [N, H, W, C]."""
     if batch.ndim == 5:
+        batch = jnp.moveaxis(batch, 2, 4) if _has_channels_first(batch.shape[2:]) else batch
         return jax.lax.collapse(jnp.moveaxis(batch, 1, 3), 3)
     return batch[..., None] if batch.ndim == 3 else batch
+
+
+def _has_channels_first(shape: tuple[int, ...]) -> bool:
+    return shape[0] < _SMALLEST_FRAME <= min(shape[1:])
 
 
 def _kind(spec: Spec, frames: bool) -> Categories | Frame | None:
@@ -221,7 +238,8 @@ def _kind(spec: Spec, frames: bool) -> Categories | Frame | None:
         return spec
     shape = tuple(spec.shape)
     grey = len(shape) == 2 and min(shape) >= SMALLEST_GREY_FRAME and spec.dtype == np.uint8
-    return Frame(shape, getattr(spec, "stack", 1)) if frames and (grey or is_frame(shape)) else None
+    picture = frames and (grey or is_frame(shape) or is_stack(shape))
+    return Frame(shape, getattr(spec, "stack", 1)) if picture else None
 
 
 def _newest(kind: Frame, batch: Array) -> Array:
@@ -230,4 +248,4 @@ def _newest(kind: Frame, batch: Array) -> Array:
     axis = 0 if len(kind.shape) == 4 else -1
     if kind.shape[axis] % kind.stack:
         raise checks.UsageError(f"shape {kind.shape} cannot hold a stack of {kind.stack} frames")
-    return batch[:, -1] if axis == 0 else batch[..., -(kind.shape[-1] // kind.stack) :]
+    return as_frames(batch[:, -1:]) if axis == 0 else batch[..., -(kind.shape[-1] // kind.stack) :]

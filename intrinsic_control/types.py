@@ -86,20 +86,19 @@ class Env:
     def __post_init__(self) -> None:
         specs = Specs.of(self.observation_spec, self.action_spec)
         for name in ("reset", "step", "exchange"):
-            function = getattr(self, name)
-            if isinstance(function, _Describing):
-                function = function.function
-            if function and specs.has_categories:
-                function = _Describing(function, specs)
-            object.__setattr__(self, name, function)
+            if function := getattr(self, name):
+                inner = function.function if isinstance(function, _Describing) else function
+                told = _Describing(inner, specs if specs.has_categories else None)
+                object.__setattr__(self, name, told)
 
 
 @dataclass(frozen=True, eq=False)
 class _Describing:
-    """A function of an `Env`, whose timesteps tell a policy that their numbers are categories."""
+    """A function of an `Env`, whose timesteps say which of their numbers are categories, in place
+    of what those of a wrapped `Env` said."""
 
     function: Callable[..., Any]
-    specs: Specs
+    specs: Specs | None
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         result = self.function(*arguments, **named)

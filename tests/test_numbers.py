@@ -146,6 +146,20 @@ def test_nor_does_a_function(function):
     assert np.isnan(jax.jit(function)(jnp.array([np.nan, 1.0]))).all()
 
 
+def test_an_episode_with_a_nan_observation_is_evaluated_as_nan():
+    env = envs.from_functions(
+        reset=lambda key: jnp.int32(0),
+        step=lambda key, t, action: (t + 1, envs.Outcome(1.0, t == 1, False, {})),
+        observe=lambda t: jnp.where(t == 1, jnp.nan, 0.0),
+        observation_spec=Box(()),
+        action_spec=Discrete(2),
+        num_envs=1,
+    )
+    policy = networks.mlp_policy(2, ())
+    params = policy.init(KEY, env.reset(KEY)[1])
+    assert np.isnan(experiment.evaluate(KEY, env, policy, params).episode_return)
+
+
 def test_pixel_control_names_the_axis_order():
     with pytest.raises(ValueError, match=r"channels first; expected \[H, W, C\]"):
         rewards.pixel_control(*np.zeros((2, 4, 84, 84)), patch_size=4)

@@ -18,11 +18,17 @@ def with_way_to_goal(obs: Tree) -> Array:
 
 
 @observations.takes_one_hot
-def state_vector(obs: Tree) -> Array:
-    """The state of the world without any goal, as [N, `state_size`]."""
-    return trees.flatten(obs["observation"] if envs.has_goal(obs) else obs)
+def state_vector(obs: Tree, spec: Tree = None) -> Array:
+    """The state of the world without any goal, as [N, `state_size`]. Given the observation's
+    `spec`, its categories are one-hot."""
+    if envs.has_goal(obs):
+        obs, spec = obs["observation"], spec and spec["observation"]
+    return observations.vectors(spec, obs)
 
 
-def state_size(env: Env) -> int:
-    """The length of `state_vector` for the observations of `env`."""
-    return jax.eval_shape(lambda: state_vector(envs.zeros(env.observation_spec, 1))).shape[1]
+def state_size(env: Env, *, one_hot: bool = False) -> int:
+    """The length of `state_vector` for the observations of `env`, with or without their spec."""
+    spec = env.observation_spec
+    return jax.eval_shape(
+        lambda: state_vector(envs.zeros(spec, 1), spec if one_hot else None)
+    ).shape[1]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, observations, replay, rewards, subgoals, trees
+from intrinsic_control import checks, replay, rewards, subgoals, trees
 from intrinsic_control.agents.replaying import Sampler
-from intrinsic_control.envs.goal_envs import require_goal
+from intrinsic_control.envs.goal_envs import goal_vectors, require_goal
 from intrinsic_control.types import Array, Env, Scalar, Transition
 
 
@@ -41,11 +41,9 @@ def hindsight(
         goal, draws = reached["achieved_goal"], jax.random.uniform(choice_key, (2, size))
         if pool > 1:
             before = replay.read(buffer, slots.step, slots.env).obs["achieved_goal"]
-            ends = (
-                observations.vectors(env.observation_spec["achieved_goal"], x)
-                for x in (before, goal)
+            far = (
+                rewards.goal_distance(goal_vectors(env, before), goal_vectors(env, goal)) > min_move
             )
-            far = rewards.goal_distance(*ends) > min_move
             rows, _ = subgoals.balanced(draws[0], jnp.stack([far, ~far], 1), least=size / 2 / pool)
             slots, goal = trees.index((slots, goal), rows)
         stored = replay.read(buffer, slots.step, slots.env)

@@ -23,7 +23,8 @@ def icm(
     φ learns only to tell the action from φ(s) and φ(s′), so it ignores what no action changes.
 
     Args:
-        encoder: [N, ...] -> [N, size]; by default `networks.observation_encoder(64)`.
+        encoder: [N, ...] -> [N, size]; by default `networks.observation_encoder(64)`. Its input
+            is as `assemble` prepares it: a tuple, where frames come with other leaves.
         width: of the hidden layer of the inverse and the forward model.
         training: `optimizer` and `batch_size`; see `assemble`.
     """

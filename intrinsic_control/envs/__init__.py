@@ -10,6 +10,7 @@ from intrinsic_control.envs.envpool_adapter import (
 )
 from intrinsic_control.envs.four_rooms import four_rooms
 from intrinsic_control.envs.goal_envs import (
+    goal_vectors,
     has_goal,
     paid_for_progress,
     require_goal,
@@ -39,6 +40,7 @@ __all__ = [
     "from_gymnax",
     "from_world",
     "full_name",
+    "goal_vectors",
     "has_goal",
     "hook_robot",
     "key_door",

@@ -31,6 +31,12 @@ def require_goal(env: Env, user: str) -> None:
         )
 
 
+def goal_vectors(env: Env, goals: Tree) -> Array:
+    """A batch of achieved or desired goals as points [N, G], between which distances are measured.
+    Categories are one-hot."""
+    return observations.vectors(env.observation_spec["achieved_goal"], goals)
+
+
 def tasks_in_turn(env: TaskEnv) -> TasksInTurn:
     """A `TaskEnv` for agents that do not choose: environment b starts with task b mod K, and takes
     the next with each episode. Observations also hold "observation" and the one-hot "task"."""
@@ -95,8 +101,7 @@ def paid_for_progress(env: Env, *, unit: float) -> Env:
     def paid(state: Tree, timestep: TimeStep, before: Array) -> tuple[Tree, TimeStep]:
         after = timestep.final_obs
         points = before, after["achieved_goal"], after["desired_goal"]
-        spec = env.observation_spec["achieved_goal"]
-        progress = rewards.goal_progress(*(observations.vectors(spec, x) for x in points))
+        progress = rewards.goal_progress(*(goal_vectors(env, x) for x in points))
         info = {"raw_reward": timestep.reward, **timestep.info}
         timestep = timestep._replace(reward=(progress / unit).astype(jnp.float32), info=info)
         return (state, jax.tree.map(jnp.copy, timestep.obs["achieved_goal"])), timestep

@@ -37,7 +37,7 @@ def evaluate(
     """Plays exactly one episode in each environment, so short episodes get no extra weight.
 
     An episode that has not ended after `max_steps` calls of `env.step` is cut, and scores what it
-    has earned by then.
+    has earned by then. One in which the policy was shown a NaN scores NaN.
     """
     checks.count(max_steps=max_steps)
     start_key, steps_key = jax.random.split(key)
@@ -51,10 +51,12 @@ def evaluate(
     def once(loop: tuple[rollout.Actor, Results, Array]) -> tuple[rollout.Actor, Results, Array]:
         actor, results, finished = loop
         step_key = jax.random.fold_in(steps_key, results.length.max())
-        actor, _, _ = rollout.step(step_key, env, policy, params, actor)
+        actor, transition, _ = rollout.step(step_key, env, policy, params, actor)
         info = actor.timestep.described(None).info
         reward, ended = episodes.raw(actor.timestep, info)
         checks.shape((env.num_envs,), **{"the environments' reward": reward, "their end": ended})
+        # A policy makes a valid choice among categories even of NaN.
+        reward = jnp.where(jnp.isnan(trees.flatten(transition.obs)).any(1), jnp.nan, reward)
         latest = Results(results.episode_return + reward, results.length + 1, info)
         return actor, trees.select(finished, results, latest), finished | ended
 

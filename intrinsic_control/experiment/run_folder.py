@@ -29,7 +29,7 @@ _PACKAGES = ("intrinsic_control", "jax", "flax", "optax", "numpy", "gymnax", "en
 
 
 class RunFolder:
-    """Reads a run folder; `claim` gives the right to write to it.
+    """Reads a run folder; `locked` and `claim` give the right to write to it.
 
     A sweep's folder holds a run folder for each of its runs, and the checkpoints of them all.
     """

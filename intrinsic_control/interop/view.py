@@ -6,7 +6,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from intrinsic_control import checks
+from intrinsic_control import checks, observations
 from intrinsic_control.envs import frames, host_arrays, spaces
 from intrinsic_control.specs import Spec
 from intrinsic_control.types import ArrayLike, Box, Discrete, Transition, Tree
@@ -48,7 +48,7 @@ class View:
 
     def seen(self, steps: Transition) -> Transition:
         def encoded(spec: Any, leaf: Any) -> Any:
-            return jax.nn.one_hot(leaf, spec.num_values, dtype="f4") if _is_one_hot(spec) else leaf
+            return observations.one_hot(spec, leaf) if _is_one_hot(spec) else leaf
 
         obs, next_obs = (
             jax.tree.map(encoded, self.layout.source, self.layout.convert(x))

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks
+from intrinsic_control import checks, trees
 from intrinsic_control.types import Array, Network
 
 
@@ -20,7 +20,9 @@ class _MLP(nn.Module):
     def __call__(self, *inputs: Array) -> Array:
         # Uniform draws compile several times faster than Flax's truncated normal.
         init = nn.initializers.variance_scaling(1.0, "fan_in", "uniform")
-        x = jnp.concatenate(inputs, axis=-1)
+        x = jnp.concatenate(
+            [trees.flatten(x) if isinstance(x, dict | tuple) else x for x in inputs], axis=-1
+        )
         for size in self.hidden_sizes:
             x = self.activation(nn.Dense(size, kernel_init=init)(x))
         last = nn.initializers.variance_scaling(self.output_variance, "fan_in", "uniform")
@@ -36,7 +38,8 @@ def mlp(
 ) -> Network:
     """A network from its inputs, joined along the last axis, to [..., output_size].
 
-    Its last layer starts with `output_variance` times the usual variance.
+    A batch that is a dict or a tuple is flattened first. The last layer starts with
+    `output_variance` times the usual variance.
     """
     checks.count(output_size=output_size)
     checks.count(**{f"hidden_sizes[{i}]": size for i, size in enumerate(hidden_sizes)})

@@ -19,7 +19,7 @@ def observation_encoder(size: int, *, width: int = 256) -> Network:
         if isinstance(obs, tuple):
             return list(map(init, jax.random.split(key, len(obs)), obs))
         grey = obs.ndim == 3 and min(obs.shape[1:]) >= observations.SMALLEST_GREY_FRAME
-        if grey or observations.is_frame(obs.shape[1:]):
+        if grey or observations.is_frame(obs.shape[1:]) or observations.is_stack(obs.shape[1:]):
             return for_frames.init(key, observations.as_frames(obs))
         return for_vectors.init(key, obs.reshape(len(obs), -1))
 

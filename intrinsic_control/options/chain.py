@@ -136,7 +136,7 @@ def follow_plans(
         key = jax.random.fold_in(jax.random.key(seed), chain.stage)
         subgoal = generator.propose(key, state, request)
         checks.shape((space.goal_size,), **{"the generator's goal": subgoal})
-        goal = jnp.where(last, obs["goals"][task], subgoal)
+        goal = jnp.where(last, obs["goals"][task], subgoal).astype(obs["goals"].dtype)
         return Following(chain, task, goal, request.controlled, seed)
 
     def advance(before: Following, observation: Array) -> Chain:

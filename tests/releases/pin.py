@@ -56,6 +56,11 @@ BONUSES = {
         spaces.Box(0, 255, (2, 16, 16, 3), np.uint8),
         {},
     ),
+    "planes_stack": (
+        lambda: bonuses.rnd(**SMALL),
+        spaces.Box(0, 255, (2, 3, 16, 16), np.uint8),
+        {"channels": "first"},
+    ),
     "categories": (
         lambda: "hashed-counts",
         spaces.Tuple(

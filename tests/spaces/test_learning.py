@@ -1,5 +1,7 @@
 """Probe tasks, in which the best action depends on a category in no order that a line could fit."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -97,6 +99,53 @@ def test_multi_discrete_binary_and_far_bounded_actions_are_learned(learner, rate
     }
     env = bandit(spec, pay)
     assert score(env, linear_policy(env, learner, rate=rate)) > 0.9
+
+
+def test_a_value_that_is_no_category_is_nan():
+    found = observations.one_hot(Discrete(2, start=5), np.array([6, 7, 5.5, np.nan, 0]))
+    np.testing.assert_array_equal(found[:, 1], [1, np.nan, np.nan, np.nan, 0])
+
+
+def test_a_wrapper_that_makes_numbers_of_categories_says_so():
+    inner = bandit(Discrete(3), lambda action, best: action)
+
+    def reset(key):
+        state, timestep = inner.reset(key)
+        return state, timestep._replace(obs=timestep.obs / 200)
+
+    assert "specs" in inner.reset(KEY)[1].info
+    assert "specs" not in replace(inner, observation_spec=Box(()), reset=reset).reset(KEY)[1].info
+
+
+def test_h_dqn_pays_for_a_state_that_counts_from_a_start(example):
+    names, env = example("h_dqn"), bandit(Discrete(3), lambda action, best: action)
+    policy = names["make_agent"](names["Config"](), env).policy
+    step = options.OptionStep(None, jnp.int32(102), None, None, jnp.int32(2), None, None, None)
+    assert policy.worker_reward(step) == 1 and policy.succeed(KEY, step)
+
+
+@pytest.mark.parametrize("script", ["ddpg_her", "hiro", "sac"])
+@pytest.mark.parametrize("goal", [Discrete(3), {"a": Box((2, 2)), "b": Box((), dtype=np.uint8)}])
+def test_the_control_scripts_take_any_goal_or_refuse_it_by_name(example, script, goal):
+    spec = dict.fromkeys(["observation", "achieved_goal", "desired_goal"], goal)
+    env = envs.from_functions(
+        reset=lambda key: jnp.int32(0),
+        step=lambda key, t, action: (t, envs.Outcome(0.0, False, False, {})),
+        observe=lambda t: jax.tree.map(lambda x: x[0], envs.zeros(spec, 1)),
+        observation_spec=spec,
+        action_spec=Box((1,), -1.0, 1.0),
+        num_envs=2,
+    )
+    names, more = example(script), {"bonus": "error"} if script == "sac" else {}
+    config = names["Config"](goal_radius=0.5, capacity=100, **more)
+    if script == "hiro" and goal == Discrete(3):
+        with pytest.raises(ValueError, match="observations must be Boxes"):
+            names["make_agent"](config, env)
+        return
+    state = jax.eval_shape(experiment.trainer(env, names["make_agent"](config, env)).init, KEY)
+    assert any("critic_loss" in name for name in state.metric_sums)
+    if script == "sac" and goal == Discrete(3):
+        assert state.agent_state.bonus["error"].observations.mean.shape == (3,)
 
 
 def test_a_worker_reads_categorical_goals_one_hot():
