@@ -37,7 +37,7 @@ class Encoder(Network):
         self.observe = observe
         return self
 
-    def _replace(self, /, **fields: Any) -> Self:  # type: ignore[misc]
+    def _replace(self, /, **fields: Any) -> Self:
         return super()._replace(**fields).observing(self.observe)
 
 

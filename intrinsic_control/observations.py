@@ -146,8 +146,8 @@ def one_hot(spec: Categories, values: Array) -> Array:
     def row(numbers: np.ndarray) -> np.ndarray:
         return numbers.reshape((1,) * len(leading) + (-1,))
 
-    known = (row(starts) <= flat) & (flat < row(starts + counts)) & (flat == jnp.floor(flat))
-    known = jnp.all(known | (flat == 0), axis=-1, keepdims=True)
+    inside = (flat >= row(starts)) & (flat < row(starts + counts)) & (flat == jnp.floor(flat))
+    known = jnp.all(inside | (flat == 0), axis=-1, keepdims=True)
     return jnp.where(known, spread == row(categories), jnp.nan).astype(jnp.float32)
 
 
