@@ -97,9 +97,12 @@ def trainer(env: Env, agent: Agent) -> Trainer:
 
     def restart(key: Array, state: TrainState) -> TrainState:
         env.reseed(key)
+        (env_state, first), last = env.reset(key), state.actor.timestep
+        # To the policy it is a truncation, so it keeps what outlasts an episode in its carry.
+        cut = last._replace(obs=first.obs, truncated=last.truncated | ~last.terminated)
         return state._replace(
             agent_state=agent.restart(state.agent_state, state.params, state.actor.timestep),
-            actor=rollout.start(key, env, agent.policy, state.params),
+            actor=rollout.Actor(env_state, cut, state.actor.carry),
             episodes=state.episodes._replace(running=jnp.zeros(env.num_envs, jnp.float32)),
         )
 

@@ -46,7 +46,7 @@ def selecting_manager(selector: task_graphs.Selector) -> Policy:
 
     An option counts as an attempt at its goal, and as a success if `succeed` ended it. Each
     environment has a selector's state of its own, in its carry, so it begins anew in a fresh
-    evaluation, and when an emulator's run resumes. The extras are the probabilities.
+    evaluation. The extras are the probabilities.
     """
 
     def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> Tree:

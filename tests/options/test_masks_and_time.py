@@ -132,6 +132,21 @@ def test_a_mask_on_continuous_goals_is_refused():
             )
 
 
+def test_a_restart_ends_each_option_where_it_stands_and_keeps_what_a_manager_has_learned():
+    manager = options.selecting_manager(task_graphs.bandit_selector(3))
+    policy = under(manager, networks.mlp_policy(3, ()), terminate=options.after(4), discount=0.5)
+    trainer = experiment.trainer(
+        endless(), agents.two_level(policy, worker_learner=A2C, unroll_length=10)
+    )
+    state = jax.jit(lambda: trainer.restart(KEY, trainer.step(KEY, trainer.init(KEY))))()
+    carry, _, extras = policy.act(KEY, state.params, state.actor.carry, state.actor.timestep)
+    assert (
+        extras.decided.all() and (extras.length == 2).all() and (extras.option_return == 1.5).all()
+    )
+    # Optimism fades with each attempt, and there have been three.
+    np.testing.assert_allclose(carry.manager[0].optimism.prod(1), 0.04**3 * 0.96**3, rtol=1e-5)
+
+
 def replaying(manager, terminate, discount=1.0, **settings):
     worker = dqn()
     policy = under(manager.policy, worker.policy, terminate=terminate, discount=discount)
