@@ -53,7 +53,7 @@ def check_categories(name: str, spec: Spec, values: Any) -> None:
 
 
 def conform(spec: Tree, batch: Any, name: str, mask: np.ndarray) -> Tree:
-    """A copy of a user's `batch` that fits `spec`, in few enough types to compile once. It has the
+    """A user's `batch` as it fits `spec`, in few enough types to compile once. It has the
     leading axes of `mask`; where that is false, it may hold anything and becomes `blank`."""
 
     def convert(path: Tree, like: Spec, given: Any) -> np.ndarray:
@@ -64,9 +64,8 @@ def conform(spec: Tree, batch: Any, name: str, mask: np.ndarray) -> Tree:
             hidden = ~mask.reshape(mask.shape + (1,) * len(like.shape))
             array = np.where(hidden, blank(like), array)
         check_categories(label, like, array)
-        # Always a copy: JAX may read the caller's own memory long after a call has returned.
         with np.errstate(over="ignore"):
-            array = np.array(array, np.uint8 if pixels else _computed_in(like))
+            array = np.asarray(array, np.uint8 if pixels else _computed_in(like))
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             raise UsageError(f"{label} holds NaN or infinity, or is too large for {array.dtype}")
         return array

@@ -71,7 +71,8 @@ class NumpyBonus:
     ) -> dict[str, float]:
         """Learns from the steps, or those for which `mask` holds, and returns metrics. Of the
         others only `done` is read."""
-        steps, mask = self._padded(obs, action, next_obs, done, mask)
+        # Unlike a score, an update is not waited for, so JAX may read it after we have returned.
+        steps, mask = jax.tree.map(np.array, self._padded(obs, action, next_obs, done, mask))
         self._state, metrics = self._compiled.update(self._state, steps, mask)
         self._used, self._loaded = True, np.zeros_like(self._loaded)
         return {name: float(value) for name, value in jax.device_get(metrics).items()}

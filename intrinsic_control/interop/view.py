@@ -59,7 +59,7 @@ class View:
     def steps(
         self, obs: Tree, action: Tree, next_obs: Tree, done: np.ndarray, mask: np.ndarray
     ) -> Transition:
-        """A checked copy of a user's arrays."""
+        """A user's arrays, checked. They may still be the user's own memory."""
         obs = host_arrays.conform(self.layout.source, obs, "obs", mask)
         next_obs = host_arrays.conform(self.layout.source, next_obs, "next_obs", mask)
         action = host_arrays.conform(self.action_spec, action, "action", mask)
