@@ -33,7 +33,7 @@ def episode(values: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         error = running * (target - values[task, cell, action])
         return (values.at[task, cell, action].add(0.5 * error), next_cell, chain), running
 
-    start = values, jnp.int32(0), start_chain(Plan(jnp.arange(len(LANDMARKS))))
+    start = values, jnp.zeros((), int), start_chain(Plan(jnp.arange(len(LANDMARKS))))
     (values, _, _), running = jax.lax.scan(step, start, jax.random.split(key, 9 * CELLS))
     return values, running.sum()
 

@@ -51,6 +51,10 @@ def test_an_example_keeps_the_types_of_its_state(run, monkeypatch, command):
     chex.assert_trees_all_equal_shapes_and_dtypes(*traced.value.args)
 
 
+def test_the_hand_written_loop_learns(example):
+    assert example("own_loop")["train"](jax.random.key(0))[-5:].mean() < 30
+
+
 @pytest.mark.parametrize("name", ["ride", "e3b"])
 def test_a_bonus_scores_as_in_32_bits(name):
     obs = np.random.default_rng(0).integers(0, 3, (8, 2)).astype(float)

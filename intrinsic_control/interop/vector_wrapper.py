@@ -62,7 +62,8 @@ class AddBonus(VectorWrapper):
         if self._obs is None:
             raise checks.UsageError("call reset before the first step")
         real = ~self._ended | (self._mode != AutoresetMode.NEXT_STEP)
-        played = host_arrays.conform(self._action_spec, actions, "action", real)
+        # A copy, since an environment may clip its action in place.
+        played = deepcopy(host_arrays.conform(self._action_spec, actions, "action", real))
         if self.bonus._loaded.any():  # The episodes in a file are not those that are under way.
             self.bonus.end_episodes(self.bonus._loaded)
         with vector_envs.keeping_final_obs(self.env):

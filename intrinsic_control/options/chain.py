@@ -149,7 +149,7 @@ def follow_plans(
         plan_key, seed_key = jax.random.split(key)
         plans = choose_plans(plan_key, params["planning"])
         seeds = jax.random.bits(seed_key, (len(plans.tasks),), jnp.uint32)
-        return jax.vmap(start_chain)(plans), seeds
+        return jax.vmap(start_chain)(Plan(plans.tasks.astype(jnp.int32))), seeds
 
     def for_worker(timestep: TimeStep, *aim: Array) -> TimeStep:
         def view(obs: Tree) -> Tree:

@@ -114,7 +114,7 @@ def directing_manager(pointer: ActorCritic, *, horizon: int, epsilon: Scalar = 0
         direction = trees.select(goes_on, heading.directions[:, -1], direction)
         straying = jnp.where(begins, horizon - 1, goes_on * (straying - 1))
         heading = jax.tree.map(
-            lambda old, new: jnp.concatenate([old[:, 1:], new[:, None]], axis=1),
+            lambda old, new: jnp.concatenate([old[:, 1:], new[:, None]], 1, old.dtype),
             trees.select(timestep.done, jax.tree.map(jnp.zeros_like, heading), heading),
             Heading(state, direction),
         )
