@@ -59,11 +59,11 @@ def value_policy(
 
     def init(key: Array, timestep: TimeStep) -> Tree:
         held = observations.attach({}, reader=observations.reader_for(timestep, features))
-        weights = network.init(key, features(observations.prepare(held, timestep.obs)))
+        weights = network.init(key, observations.read(held, timestep.obs, features))
         return observations.attach(weights, **held)
 
     def values(params: Tree, obs: Tree) -> Array:
-        inputs = features(observations.prepare(params, obs))
+        inputs = observations.read(params, obs, features)
         return restrict(network.apply(observations.detach(params), inputs), masks.available(obs))
 
     def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> tuple[Tree, Array, Tree]:

@@ -22,7 +22,7 @@ Features = Callable[[Tree], Array]
 Function = TypeVar("Function", bound=Callable)
 
 SMALLEST_GREY_FRAME = 48  # With two axes, anything smaller is more likely a table than a picture.
-WRAPPED = "wrapped"
+_WRAPPED = "wrapped"
 _SMALLEST_FRAME = 16
 _MOST_CATEGORIES = 2**17
 
@@ -52,8 +52,8 @@ class Reader:
                 f"obs has {len(leaves)} arrays, but its spec has {len(self.leaves)}"
             )
         pairs = zip(self.leaves, leaves, strict=True)
-        read = [one_hot(kind, x) if isinstance(kind, Categories) else x for kind, x in pairs]
-        return jax.tree.unflatten(structure, read)
+        encoded = [one_hot(kind, x) if isinstance(kind, Categories) else x for kind, x in pairs]
+        return jax.tree.unflatten(structure, encoded)
 
     def with_four_stacked(self) -> "Reader":
         """This reader, once it is known that a frame with four channels is a stack."""
@@ -100,7 +100,7 @@ def attach(params: Tree, **readers: Reader | None) -> Tree:
     needed = {name: found for name, found in readers.items() if found}
     if not needed:
         return params
-    return {**(params if type(params) is dict else {WRAPPED: params}), **needed}
+    return {**(params if type(params) is dict else {_WRAPPED: params}), **needed}
 
 
 def readers(params: Tree) -> dict[str, Reader]:
@@ -114,13 +114,18 @@ def detach(params: Tree) -> Tree:
     if not (added := readers(params)):
         return params
     own = {name: part for name, part in params.items() if name not in added}
-    return own.get(WRAPPED, own)
+    return own.get(_WRAPPED, own)
 
 
 def prepare(params: Tree, obs: Tree) -> Tree:
     """`obs` as the network with these parameters reads it."""
     found, obs = readers(params).get("reader"), masks.inputs(obs)
     return found.one_hot(obs) if found else obs
+
+
+def read(params: Tree, obs: Tree, features: Features = trees.flatten) -> Array:
+    """A batch as the input [N, F] of the network with these parameters."""
+    return features(prepare(params, obs))
 
 
 def vectors(spec: Tree, batch: Tree) -> Array:

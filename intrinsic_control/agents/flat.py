@@ -52,13 +52,10 @@ def flat(
     checks.count(unroll_length=unroll_length)
     checks.network(encoder=encoder)
 
-    def vector(params: Tree, obs: Tree) -> Array:
-        return trees.flatten(observations.prepare(params, obs))
-
     def scaled(params: Tree, obs: Tree) -> Tree:
         if not standardize:
             return obs
-        x = moments.standardize(params["moments"], vector(params, obs), clip=5.0)
+        x = moments.standardize(params["moments"], observations.read(params, obs), clip=5.0)
         return masks.carried(obs, x)
 
     def view(params: Tree, timestep: TimeStep) -> TimeStep:
@@ -73,7 +70,7 @@ def flat(
         params: Tree = {}
         if standardize:
             params = observations.attach(params, reader=observations.reader_for(timestep))
-            params["moments"] = moments.provisional(vector(params, timestep.obs))
+            params["moments"] = moments.provisional(observations.read(params, timestep.obs))
         params["encoder"] = encoding.init(encoder, encoder_key, view(params, timestep).obs)
         return {**params, "head": head.init(head_key, see(params, timestep)[0])}
 
@@ -135,7 +132,7 @@ def flat(
         weights = encoding.observe(encoder, learned[0], trees.merge(obs))
         params = {**params, "encoder": weights, "head": learned[1]}
         if standardize:
-            seen = vector(params, trees.merge(steps.obs))
+            seen = observations.read(params, trees.merge(steps.obs))
             params["moments"] = moments.update(params["moments"], seen)
         metrics |= {f"policy/{name}": value for name, value in found.items()}
         return FlatState(optimizer, curiosity), params, metrics

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax
 import optax
 
-from intrinsic_control import checks, masks, networks, observations, trees
+from intrinsic_control import checks, masks, networks, observations
 from intrinsic_control.bonuses import combinators, dynamics, episodic, forward_model, novelty
 from intrinsic_control.bonuses.dynamics import ActionSpec
 from intrinsic_control.types import Array, Bonus, Network, Transition, Tree
@@ -26,9 +26,7 @@ def _surprise(spec: ActionSpec) -> Bonus:
     def as_vectors(state: Tree, steps: Transition) -> Transition:
         if steps.reward.ndim == 2:
             return jax.vmap(as_vectors, (None, 0))(state, steps)
-        obs, next_obs = (
-            trees.flatten(observations.prepare(state, x)) for x in (steps.obs, steps.next_obs)
-        )
+        obs, next_obs = (observations.read(state, x) for x in (steps.obs, steps.next_obs))
         action = dynamics.action_vectors(spec, state, steps.action)
         return steps._replace(obs=obs, action=action, next_obs=next_obs)
 

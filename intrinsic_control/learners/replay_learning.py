@@ -110,7 +110,7 @@ def on_features(
     """`algorithm` on `features(obs)`, with the mask of `obs`; with a `clip`, `standardized`."""
 
     def vector(params: Tree, obs: Tree) -> Array:
-        return features(observations.prepare(params, obs))
+        return observations.read(params, obs, features)
 
     def see(params: Tree, obs: Tree) -> Tree:
         x = vector(params, obs)

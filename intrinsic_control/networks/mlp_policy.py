@@ -40,7 +40,7 @@ def mlp_policy(
         return {**obs, "goal": None} if num_goals else obs
 
     def inputs(params: Tree, obs: Tree) -> Array:
-        return trees.flatten(observations.prepare(params, seen(obs)))
+        return observations.read(params, seen(obs))
 
     def predict(params: Tree, obs: Tree) -> tuple[Distribution, Array]:
         x = inputs(params, obs)

@@ -55,12 +55,12 @@ class LearnedTermination:
     def init(self, key: Array, embedding: Tree, spec: Tree = ()) -> Tree:
         """With the embedding's `spec`, its categories are read one-hot."""
         held = observations.attach({}, reader=observations.reader(masks.inputs(spec)))
-        inputs = trees.flatten(observations.prepare(held, embedding))
+        inputs = observations.read(held, embedding)
         return observations.attach(self.network.init(key, inputs), **held)
 
     def logit(self, params: Tree, embedding: Tree, option: Array) -> Array:
         """The logit of β for a batch, [N]."""
-        inputs = trees.flatten(observations.prepare(params, embedding))
+        inputs = observations.read(params, embedding)
         logits = self.network.apply(observations.detach(params), inputs)
         return jnp.take_along_axis(logits, option[:, None], axis=1)[:, 0]
 
