@@ -17,8 +17,8 @@ import numpy as np
 from envpool.registration import registry
 
 from intrinsic_control import envs
-from intrinsic_control.checks import UsageError
-from intrinsic_control.specs import Box
+from intrinsic_control._core.checks import UsageError
+from intrinsic_control._core.specs import Box
 
 KEY = jax.random.key(0)
 LIMIT = 6

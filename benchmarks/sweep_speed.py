@@ -13,7 +13,7 @@ from pathlib import Path
 import tyro
 
 from benchmarks import launch
-from intrinsic_control.devices import usable_cores
+from intrinsic_control._core.devices import usable_cores
 from intrinsic_control.experiment import RunFolder
 
 WORK = {

@@ -39,7 +39,7 @@ def entry(name: str, member: Any, *, required: bool = True) -> list[str]:
 
 def is_own(member: Any) -> bool:
     """`types` also stands for the specs."""
-    return not member.is_alias or member.target_path.startswith("intrinsic_control.specs.")
+    return not member.is_alias or member.target_path.startswith("intrinsic_control._core.specs.")
 
 
 def build(root: Path = DOCS.parent, packages: tuple[str, ...] = PACKAGES) -> str:

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 import jax
 import numpy as np
 
-from intrinsic_control import observations, trees
+from intrinsic_control._core import observations, trees
+from intrinsic_control._core.checks import UsageError
+from intrinsic_control._core.moments import Moments
+from intrinsic_control._core.observations import Frame, Reader
 from intrinsic_control.bonuses.assembly import BonusState
 from intrinsic_control.bonuses.combinators import NormalizedState
-from intrinsic_control.checks import UsageError
-from intrinsic_control.moments import Moments
-from intrinsic_control.observations import Frame, Reader
 from intrinsic_control.types import Tree
 
 Path = tuple[str, ...]

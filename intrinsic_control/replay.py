@@ -17,7 +17,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, devices, trees
+from intrinsic_control._core import checks, devices, trees
 from intrinsic_control.types import Array, ArrayLike, Tree
 
 _MOST_ITEMS = 2**28  # So that 32 bits number them with room to spare.

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import tyro
 
-from intrinsic_control import checks, experiment
-from intrinsic_control.experiment.curves import curve_files
+from intrinsic_control import experiment
+from intrinsic_control._core import checks
+from intrinsic_control.experiment.analysis.curves import curve_files
 
 
 def main(

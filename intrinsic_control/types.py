@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import numpy as np
 
-from intrinsic_control.specs import Box as Box
-from intrinsic_control.specs import Discrete as Discrete
-from intrinsic_control.specs import MultiBinary as MultiBinary
-from intrinsic_control.specs import MultiDiscrete as MultiDiscrete
-from intrinsic_control.specs import Specs as Specs
-from intrinsic_control.specs import Sphere as Sphere
+from intrinsic_control._core.specs import Box as Box
+from intrinsic_control._core.specs import Discrete as Discrete
+from intrinsic_control._core.specs import MultiBinary as MultiBinary
+from intrinsic_control._core.specs import MultiDiscrete as MultiDiscrete
+from intrinsic_control._core.specs import Specs as Specs
+from intrinsic_control._core.specs import Sphere as Sphere
 
 Array: TypeAlias = jax.Array
 """A JAX array."""

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import stats
 
-from intrinsic_control.distributions import Categorical, Gaussian
+from intrinsic_control._core.distributions import Categorical, Gaussian
 
 
 def test_categorical():

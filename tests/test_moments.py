@@ -1,6 +1,6 @@
 import numpy as np
 
-from intrinsic_control import moments
+from intrinsic_control._core import moments
 
 
 def test_batches_of_any_size_give_the_moments_of_all_the_data():

@@ -13,7 +13,6 @@ from intrinsic_control import (
     envs,
     experiment,
     learners,
-    moments,
     networks,
     replay,
     rewards,
@@ -21,8 +20,9 @@ from intrinsic_control import (
     task_graphs,
     trees,
 )
+from intrinsic_control._core import moments
 from intrinsic_control.bonuses import recall
-from intrinsic_control.experiment import episodes
+from intrinsic_control.experiment.training import episodes
 from intrinsic_control.types import Box, Discrete, Network, TimeStep, Trajectory, Transition
 
 KEY = jax.random.key(0)

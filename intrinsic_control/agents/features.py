@@ -2,7 +2,8 @@
 
 import jax
 
-from intrinsic_control import envs, observations, trees
+from intrinsic_control import envs
+from intrinsic_control._core import observations, trees
 from intrinsic_control.types import Array, Env, Tree
 
 

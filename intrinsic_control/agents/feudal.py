@@ -3,10 +3,11 @@
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import actor_critic, checks, encoding, masks, options, subgoals, vectors
-from intrinsic_control.actor_critic import Choice
+from intrinsic_control import options, subgoals
+from intrinsic_control._core import actor_critic, checks, encoding, masks, vectors
+from intrinsic_control._core.actor_critic import Choice
+from intrinsic_control._core.distributions import Levels
 from intrinsic_control.agents import levels
-from intrinsic_control.distributions import Levels
 from intrinsic_control.options.call_and_return import OptionExtras
 from intrinsic_control.options.terminations import longest_option
 from intrinsic_control.types import Agent, Array, Learner, Metrics, Trajectory, Tree

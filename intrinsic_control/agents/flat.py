@@ -6,8 +6,16 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import actor_critic, checks, encoding, masks, moments, observations, trees
-from intrinsic_control.actor_critic import ActorCritic, Experience
+from intrinsic_control._core import (
+    actor_critic,
+    checks,
+    encoding,
+    masks,
+    moments,
+    observations,
+    trees,
+)
+from intrinsic_control._core.actor_critic import ActorCritic, Experience
 from intrinsic_control.types import (
     Agent,
     Array,

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import checks, replay, rewards, subgoals, trees
+from intrinsic_control import replay, rewards, subgoals
+from intrinsic_control._core import checks, trees
 from intrinsic_control.agents.replaying import Sampler
 from intrinsic_control.options.chain import goal_observation
 from intrinsic_control.task_graphs import TaskSpace

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, replay, rewards, subgoals, trees
+from intrinsic_control import replay, rewards, subgoals
+from intrinsic_control._core import checks, trees
 from intrinsic_control.agents.replaying import Sampler
-from intrinsic_control.envs.goal_envs import goal_vectors, require_goal
+from intrinsic_control.envs.wrappers.goal_envs import goal_vectors, require_goal
 from intrinsic_control.types import Array, Env, Scalar, Transition
 
 

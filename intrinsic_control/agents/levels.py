@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import jax
 
-from intrinsic_control import actor_critic, checks, encoding, trees
-from intrinsic_control.actor_critic import ActorCritic
+from intrinsic_control._core import actor_critic, checks, encoding, trees
+from intrinsic_control._core.actor_critic import ActorCritic
 from intrinsic_control.options import Hierarchy, LearnedTermination
 from intrinsic_control.options.call_and_return import OptionExtras
 from intrinsic_control.types import (

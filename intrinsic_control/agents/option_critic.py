@@ -6,8 +6,9 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import actor_critic, checks, encoding, masks, options, trees
-from intrinsic_control.action_values import ValuePolicy
+from intrinsic_control import options
+from intrinsic_control._core import actor_critic, checks, encoding, masks, trees
+from intrinsic_control._core.action_values import ValuePolicy
 from intrinsic_control.agents import levels
 from intrinsic_control.types import Agent, Array, Learner, Metrics, Trajectory, Tree
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, counters, replay, subgoals, task_graphs, trees
+from intrinsic_control import replay, subgoals, task_graphs
+from intrinsic_control._core import checks, counters, trees
 from intrinsic_control.agents import attempts
 from intrinsic_control.agents.goal_practice import AimedStep
 from intrinsic_control.agents.replaying import Sampler, blank_transition, rehearse, uniformly

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, devices, observations, replay, trees
+from intrinsic_control import replay
+from intrinsic_control._core import checks, devices, observations, trees
 from intrinsic_control.envs.batching import zeros
 from intrinsic_control.learners import OffPolicy
 from intrinsic_control.types import (

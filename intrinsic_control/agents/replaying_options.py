@@ -7,7 +7,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, encoding, replay, trees
+from intrinsic_control import replay
+from intrinsic_control._core import checks, encoding, trees
 from intrinsic_control.agents.levels import require_fixed_termination
 from intrinsic_control.agents.replaying import after_warmup, blank_transition, rehearse, uniformly
 from intrinsic_control.learners import OffPolicy

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import actor_critic, checks, encoding, trees
-from intrinsic_control.actor_critic import ActorCritic, Choice
+from intrinsic_control._core import actor_critic, checks, encoding, trees
+from intrinsic_control._core.actor_critic import ActorCritic, Choice
 from intrinsic_control.agents import levels
 from intrinsic_control.options import decision_queue
 from intrinsic_control.options.call_and_return import Hierarchy, OptionExtras, manager_view

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import checks, masks, moments, observations, trees
+from intrinsic_control._core import checks, masks, moments, observations, trees
 from intrinsic_control.bonuses import descent
 from intrinsic_control.types import Array, Bonus, Metrics, Transition, Tree
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import jax
 import optax
 
-from intrinsic_control import checks, masks, networks, observations
+from intrinsic_control import networks
+from intrinsic_control._core import checks, masks, observations
 from intrinsic_control.bonuses import combinators, dynamics, episodic, forward_model, novelty
 from intrinsic_control.bonuses.dynamics import ActionSpec
 from intrinsic_control.types import Array, Bonus, Network, Transition, Tree

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, counters, moments, observations, returns, trees
+from intrinsic_control import returns
+from intrinsic_control._core import checks, counters, moments, observations, trees
 from intrinsic_control.bonuses.assembly import as_mask, some
 from intrinsic_control.types import Array, Bonus, Metrics, Scalar, Transition, Tree
 

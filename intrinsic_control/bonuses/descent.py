@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import trees
+from intrinsic_control._core import trees
 from intrinsic_control.types import Array, Metrics, Tree
 
 

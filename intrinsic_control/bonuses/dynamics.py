@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import checks, envs, networks, observations, trees
+from intrinsic_control import envs, networks
+from intrinsic_control._core import checks, observations, trees
+from intrinsic_control._core.specs import Spec
 from intrinsic_control.bonuses.assembly import Model, Rule, assemble
-from intrinsic_control.specs import Spec
 from intrinsic_control.types import Array, Bonus, Discrete, Network, Transition, Tree
 
 ActionSpec = Tree

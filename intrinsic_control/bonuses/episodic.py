@@ -5,7 +5,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, moments, rewards, trees
+from intrinsic_control import rewards
+from intrinsic_control._core import checks, moments, trees
 from intrinsic_control.bonuses import combinators, dynamics, recall
 from intrinsic_control.bonuses.assembly import Model, Rule, assemble
 from intrinsic_control.bonuses.dynamics import ActionSpec

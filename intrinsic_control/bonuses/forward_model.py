@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import checks, moments, returns, trees
+from intrinsic_control import returns
+from intrinsic_control._core import checks, moments, trees
 from intrinsic_control.bonuses.assembly import as_mask
 from intrinsic_control.types import (
     Array,

@@ -5,7 +5,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, networks, trees
+from intrinsic_control import networks
+from intrinsic_control._core import checks, trees
 from intrinsic_control.bonuses.assembly import Model, Rule, assemble
 from intrinsic_control.bonuses.dynamics import embed_with
 from intrinsic_control.types import Array, Bonus, Network, Transition, Tree

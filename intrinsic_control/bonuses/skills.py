@@ -6,7 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, networks
+from intrinsic_control import networks
+from intrinsic_control._core import checks
 from intrinsic_control.bonuses import combinators
 from intrinsic_control.bonuses.assembly import Model, Rule, assemble
 from intrinsic_control.bonuses.dynamics import embed_with

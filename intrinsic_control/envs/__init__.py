@@ -1,29 +1,29 @@
 """Batched environments with same-step reset."""
 
-from intrinsic_control.envs.arena_tasks import arena
-from intrinsic_control.envs.batching import Outcome, from_functions, zeros
-from intrinsic_control.envs.by_name import full_name, make, parse_options
-from intrinsic_control.envs.envpool_adapter import (
+from intrinsic_control.envs.adapters.envpool_adapter import (
     FEATURE_CONTROL_ATARI,
     STANDARD_ATARI,
     from_envpool,
 )
-from intrinsic_control.envs.four_rooms import four_rooms
-from intrinsic_control.envs.goal_envs import (
+from intrinsic_control.envs.adapters.gymnasium_adapter import from_gymnasium
+from intrinsic_control.envs.adapters.gymnax_adapter import from_gymnax
+from intrinsic_control.envs.adapters.hosted import Seeds, simulator_seeds
+from intrinsic_control.envs.batching import Outcome, from_functions, zeros
+from intrinsic_control.envs.by_name import full_name, make, parse_options
+from intrinsic_control.envs.task_env import TaskAction, TaskEnv, from_world
+from intrinsic_control.envs.worlds.arena.tasks import arena
+from intrinsic_control.envs.worlds.four_rooms import four_rooms
+from intrinsic_control.envs.worlds.hook.tasks import hook_robot
+from intrinsic_control.envs.worlds.key_door import key_door
+from intrinsic_control.envs.worlds.stochastic_chain import stochastic_chain
+from intrinsic_control.envs.wrappers.goal_envs import (
     goal_vectors,
     has_goal,
     paid_for_progress,
     require_goal,
     tasks_in_turn,
 )
-from intrinsic_control.envs.gymnasium_adapter import from_gymnasium
-from intrinsic_control.envs.gymnax_adapter import from_gymnax
-from intrinsic_control.envs.hook_tasks import hook_robot
-from intrinsic_control.envs.hosted import Seeds, simulator_seeds
-from intrinsic_control.envs.key_door import key_door
-from intrinsic_control.envs.skills import with_skills
-from intrinsic_control.envs.stochastic_chain import stochastic_chain
-from intrinsic_control.envs.task_env import TaskAction, TaskEnv, from_world
+from intrinsic_control.envs.wrappers.skills import with_skills
 
 __all__ = [
     "FEATURE_CONTROL_ATARI",

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import checks, trees
+from intrinsic_control._core import checks, trees
+from intrinsic_control._core.specs import Categories, Spec
 from intrinsic_control.envs import footprint, host_arrays, spaces
-from intrinsic_control.specs import Categories, Spec
 from intrinsic_control.types import Array, Box, Env, MultiBinary, TimeStep, Tree
 
 _KEYS_AND_FLAGS = 128  # Bytes for each environment, with what drawing random numbers takes.

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from intrinsic_control import checks
-from intrinsic_control.envs.arena_tasks import arena
-from intrinsic_control.envs.envpool_adapter import from_envpool, usual_options
-from intrinsic_control.envs.four_rooms import four_rooms
-from intrinsic_control.envs.goal_envs import tasks_in_turn
-from intrinsic_control.envs.gymnax_adapter import from_gymnax
-from intrinsic_control.envs.hook_tasks import hook_robot
-from intrinsic_control.envs.hosted import Seeds
-from intrinsic_control.envs.key_door import key_door
-from intrinsic_control.envs.stochastic_chain import stochastic_chain
-from intrinsic_control.envs.task_options import typed_like
+from intrinsic_control._core import checks
+from intrinsic_control.envs.adapters.envpool_adapter import from_envpool, usual_options
+from intrinsic_control.envs.adapters.gymnax_adapter import from_gymnax
+from intrinsic_control.envs.adapters.hosted import Seeds
+from intrinsic_control.envs.adapters.task_options import typed_like
+from intrinsic_control.envs.worlds.arena.tasks import arena
+from intrinsic_control.envs.worlds.four_rooms import four_rooms
+from intrinsic_control.envs.worlds.hook.tasks import hook_robot
+from intrinsic_control.envs.worlds.key_door import key_door
+from intrinsic_control.envs.worlds.stochastic_chain import stochastic_chain
+from intrinsic_control.envs.wrappers.goal_envs import tasks_in_turn
 from intrinsic_control.types import Env
 
 _BUILT_IN: dict[str, Any] = {

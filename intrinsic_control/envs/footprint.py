@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import psutil
 
-from intrinsic_control import devices
+from intrinsic_control._core import devices
 
 Sample = TypeVar("Sample")
 

@@ -5,10 +5,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from intrinsic_control import checks
-from intrinsic_control.checks import UsageError
+from intrinsic_control._core import checks
+from intrinsic_control._core.checks import UsageError
+from intrinsic_control._core.specs import Categories, Spec
 from intrinsic_control.envs import spaces
-from intrinsic_control.specs import Categories, Spec
 from intrinsic_control.types import MultiBinary, Tree
 
 

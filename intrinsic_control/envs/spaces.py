@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from intrinsic_control.checks import UsageError
-from intrinsic_control.specs import Categories, Spec
+from intrinsic_control._core.checks import UsageError
+from intrinsic_control._core.specs import Categories, Spec
 from intrinsic_control.types import Box, Discrete, MultiBinary, MultiDiscrete, Tree
 
 _PACKAGES = "gymnasium.", "gym.", "gymnax."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import checks
+from intrinsic_control._core import checks
 from intrinsic_control.envs.batching import Outcome, from_functions
 from intrinsic_control.types import Array, ArrayLike, Box, Discrete, Env, Tree
 

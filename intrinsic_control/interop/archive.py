@@ -9,8 +9,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from intrinsic_control import migrations, trees
-from intrinsic_control.checks import UsageError
+from intrinsic_control import migrations
+from intrinsic_control._core import trees
+from intrinsic_control._core.checks import UsageError
 from intrinsic_control.types import Array, Tree
 
 FORMAT_VERSION = 2

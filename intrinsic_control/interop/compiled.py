@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 
 from intrinsic_control import bonuses
-from intrinsic_control.checks import UsageError
+from intrinsic_control._core.checks import UsageError
 from intrinsic_control.interop import archive
 from intrinsic_control.interop.view import View
 from intrinsic_control.types import Array, ArrayLike, Bonus, Metrics, Transition, Tree

@@ -7,8 +7,8 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from intrinsic_control import checks
-from intrinsic_control.checks import UsageError
+from intrinsic_control._core import checks
+from intrinsic_control._core.checks import UsageError
 from intrinsic_control.envs import host_arrays
 from intrinsic_control.interop import archive
 from intrinsic_control.interop.compiled import Recipe

@@ -8,9 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from intrinsic_control import checks
-from intrinsic_control.checks import UsageError
-from intrinsic_control.envs import envpool_families, host_arrays, spaces
+from intrinsic_control._core import checks
+from intrinsic_control._core.checks import UsageError
+from intrinsic_control.envs import host_arrays, spaces
+from intrinsic_control.envs.adapters import envpool_families
 from intrinsic_control.types import Tree
 
 checks.extra("gymnasium")

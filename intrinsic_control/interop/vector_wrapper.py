@@ -6,8 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from intrinsic_control import checks
-from intrinsic_control.envs import frames, host_arrays, spaces
+from intrinsic_control._core import checks
+from intrinsic_control.envs import host_arrays, spaces
+from intrinsic_control.envs.adapters import frames
 from intrinsic_control.interop import vector_envs
 from intrinsic_control.interop.numpy_bonus import NumpyBonus
 from intrinsic_control.types import Bonus, Tree

@@ -6,9 +6,10 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from intrinsic_control import checks, observations
-from intrinsic_control.envs import frames, host_arrays, spaces
-from intrinsic_control.specs import Spec
+from intrinsic_control._core import checks, observations
+from intrinsic_control._core.specs import Spec
+from intrinsic_control.envs import host_arrays, spaces
+from intrinsic_control.envs.adapters import frames
 from intrinsic_control.types import ArrayLike, Box, Discrete, Transition, Tree
 
 

@@ -14,8 +14,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import checks, devices, encoding, returns, trees
-from intrinsic_control.actor_critic import Experience
+from intrinsic_control import returns
+from intrinsic_control._core import checks, devices, encoding, trees
+from intrinsic_control._core.actor_critic import Experience
 from intrinsic_control.types import Array, Learner, Metrics, Scalar, Tree
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import action_values, checks, masks, observations, trees
+from intrinsic_control._core import action_values, checks, masks, observations, trees
 from intrinsic_control.learners.replay_learning import OffPolicy, memoryless, on_features, td_target
 from intrinsic_control.types import (
     Array,

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import checks, masks, moments, observations
-from intrinsic_control.trees import flatten
+from intrinsic_control._core import checks, masks, moments, observations
+from intrinsic_control._core.trees import flatten
 from intrinsic_control.types import (
     Array,
     Box,

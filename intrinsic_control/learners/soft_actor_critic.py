@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import checks, trees
+from intrinsic_control._core import checks, trees
 from intrinsic_control.learners import squashed_gaussian
 from intrinsic_control.learners.replay_learning import (
     Critics,

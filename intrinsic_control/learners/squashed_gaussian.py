@@ -5,7 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks
+from intrinsic_control._core import checks
 from intrinsic_control.types import Array
 
 _LOG_DEVIATION_RANGE = -5.0, 2.0

@@ -1,5 +1,6 @@
 """Neural networks as `(init, apply)` pairs."""
 
+from intrinsic_control._core.observations import is_frame
 from intrinsic_control.networks.conv_encoder import conv_encoder, feature_maps, without_background
 from intrinsic_control.networks.feudal import directed_worker, with_latent_state
 from intrinsic_control.networks.lstm_policy import lstm_policy
@@ -8,7 +9,6 @@ from intrinsic_control.networks.mlp_policy import mlp_policy
 from intrinsic_control.networks.nnx_adapter import from_nnx
 from intrinsic_control.networks.observation_encoder import observation_encoder
 from intrinsic_control.networks.policy_encoder import has_frames, policy_encoder
-from intrinsic_control.observations import is_frame
 
 __all__ = [
     "conv_encoder",

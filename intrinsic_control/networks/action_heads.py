@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import action_values, checks, observations
-from intrinsic_control.distributions import (
+from intrinsic_control._core import action_values, checks, observations
+from intrinsic_control._core.distributions import (
     Categorical,
     Categoricals,
     Direction,
@@ -15,7 +15,7 @@ from intrinsic_control.distributions import (
     Gaussian,
     Product,
 )
-from intrinsic_control.specs import Spec
+from intrinsic_control._core.specs import Spec
 from intrinsic_control.types import (
     Array,
     Box,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, encoding, observations
+from intrinsic_control._core import checks, encoding, observations
 from intrinsic_control.networks import convolution, dense
 from intrinsic_control.types import Array, ArrayLike, Network, Tree
 

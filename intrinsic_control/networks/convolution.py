@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 from jax.experimental.layout import Layout, with_layout_constraint
 
-from intrinsic_control import encoding
+from intrinsic_control._core import encoding
 from intrinsic_control.types import Array
 
 Layer = dict[str, Array]

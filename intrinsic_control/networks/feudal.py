@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, encoding, masks, trees
-from intrinsic_control.actor_critic import ActorCritic
+from intrinsic_control._core import checks, encoding, masks, trees
+from intrinsic_control._core.actor_critic import ActorCritic
 from intrinsic_control.networks import dense
 from intrinsic_control.networks.action_heads import ActionHead, ActionSpec
 from intrinsic_control.networks.recurrent import Readout, recurrent

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import trees
+from intrinsic_control._core import trees
 from intrinsic_control.networks import dense
 from intrinsic_control.types import Array, Tree
 

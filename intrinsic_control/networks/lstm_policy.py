@@ -6,8 +6,8 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, observations
-from intrinsic_control.actor_critic import ActorCritic
+from intrinsic_control._core import checks, observations
+from intrinsic_control._core.actor_critic import ActorCritic
 from intrinsic_control.networks import dense
 from intrinsic_control.networks.action_heads import ActionHead, ActionSpec, require_goals
 from intrinsic_control.networks.recurrent import Readout, recurrent

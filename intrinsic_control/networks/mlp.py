@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, trees
+from intrinsic_control._core import checks, trees
 from intrinsic_control.types import Array, Network
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from intrinsic_control import checks
+from intrinsic_control._core import checks
 from intrinsic_control.types import Array, Network, Tree
 
 

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import observations
+from intrinsic_control._core import observations
 from intrinsic_control.networks.conv_encoder import conv_encoder
 from intrinsic_control.networks.mlp import mlp
 from intrinsic_control.types import Array, Network, Tree

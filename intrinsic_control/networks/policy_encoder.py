@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import checks, encoding, masks, moments, observations, trees
+from intrinsic_control._core import checks, encoding, masks, moments, observations, trees
+from intrinsic_control._core.observations import Frame
 from intrinsic_control.networks.conv_encoder import conv_encoder, without_background
 from intrinsic_control.networks.mlp import mlp
-from intrinsic_control.observations import Frame
 from intrinsic_control.types import Array, Box, Network, Tree
 
 _CLIP = 5.0

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, masks, observations, trees
-from intrinsic_control.actor_critic import ActorCritic, Choice
-from intrinsic_control.distributions import Distribution
+from intrinsic_control._core import checks, masks, observations, trees
+from intrinsic_control._core.actor_critic import ActorCritic, Choice
+from intrinsic_control._core.distributions import Distribution
 from intrinsic_control.networks import lstm
 from intrinsic_control.networks.action_heads import ActionHead, one_or_more
 from intrinsic_control.types import Array, TimeStep, Tree

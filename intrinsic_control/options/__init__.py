@@ -1,7 +1,7 @@
 """Option policies."""
 
-from intrinsic_control.action_values import value_policy
-from intrinsic_control.masks import Restricted
+from intrinsic_control._core.action_values import value_policy
+from intrinsic_control._core.masks import Restricted
 from intrinsic_control.options import decision_queue
 from intrinsic_control.options.call_and_return import Hierarchy, call_and_return
 from intrinsic_control.options.chain import (

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, encoding, masks, observations, trees
+from intrinsic_control._core import checks, encoding, masks, observations, trees
 from intrinsic_control.options.terminations import LearnedTermination, OptionStep, Termination
 from intrinsic_control.types import Array, Network, Policy, Scalar, TimeStep, Tree
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, observations, rewards, subgoals, trees
+from intrinsic_control import rewards, subgoals
+from intrinsic_control._core import checks, observations, trees
 from intrinsic_control.task_graphs import NO_TASK, Plan, TaskSpace
 from intrinsic_control.types import Array, ArrayLike, Discrete, Policy, TimeStep, Tree
 

@@ -5,16 +5,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import (
-    action_values,
-    checks,
-    masks,
-    observations,
-    task_graphs,
-    trees,
-    vectors,
-)
-from intrinsic_control.actor_critic import ActorCritic
+from intrinsic_control import task_graphs
+from intrinsic_control._core import action_values, checks, masks, observations, trees, vectors
+from intrinsic_control._core.actor_critic import ActorCritic
 from intrinsic_control.types import Array, Discrete, Policy, Scalar, TimeStep, Tree
 
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, masks, trees
-from intrinsic_control.actor_critic import ActorCritic, Choice
+from intrinsic_control._core import checks, masks, trees
+from intrinsic_control._core.actor_critic import ActorCritic, Choice
 from intrinsic_control.types import Array, Policy, TimeStep, Tree
 
 Worker = TypeVar("Worker", bound=Policy)

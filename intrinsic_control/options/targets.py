@@ -6,7 +6,7 @@ After Sutton, Precup and Singh (1999), Bacon, Harb and Precup (2017), and Harb e
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks
+from intrinsic_control._core import checks
 from intrinsic_control.types import Array, ArrayLike, Scalar
 
 

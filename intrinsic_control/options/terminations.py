@@ -7,7 +7,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks, masks, observations, rewards, trees
+from intrinsic_control import rewards
+from intrinsic_control._core import checks, masks, observations, trees
 from intrinsic_control.types import Array, Network, Scalar, Tree
 
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import checks, observations
+from intrinsic_control._core import checks, observations
 from intrinsic_control.types import Array, ArrayLike, Scalar
 
 _MOST_STRIPS = 48  # Bounds the size of the program.

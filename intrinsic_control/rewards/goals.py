@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from intrinsic_control import checks, vectors
+from intrinsic_control._core import checks, vectors
 from intrinsic_control.types import Array, ArrayLike, Scalar
 
 

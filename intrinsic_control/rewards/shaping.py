@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from intrinsic_control import checks
+from intrinsic_control._core import checks
 from intrinsic_control.types import Array, ArrayLike, Scalar
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import checks
+from intrinsic_control._core import checks
 from intrinsic_control.subgoals import relations
 from intrinsic_control.task_graphs import TaskSpace
 from intrinsic_control.types import Array, ArrayLike, Scalar, Tree

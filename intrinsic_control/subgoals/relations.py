@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks
+from intrinsic_control._core import checks
 from intrinsic_control.types import Array, ArrayLike, Scalar
 
 _TAIL = 2.0  # Student's degrees of freedom; 2 lets a third of the positives be outliers.

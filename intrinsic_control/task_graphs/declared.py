@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control import checks
+from intrinsic_control._core import checks
 from intrinsic_control.task_graphs.plans import NO_TASK, Plan
 from intrinsic_control.types import Array, ArrayLike
 

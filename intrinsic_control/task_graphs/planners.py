@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks
+from intrinsic_control._core import checks
 from intrinsic_control.task_graphs.declared import TaskGraph
 from intrinsic_control.task_graphs.plans import NO_TASK, Plan, backchain
 from intrinsic_control.task_graphs.selectors import Attempt, proportional

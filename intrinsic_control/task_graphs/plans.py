@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks
+from intrinsic_control._core import checks
 from intrinsic_control.types import Array, ArrayLike
 
 NO_TASK = -1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import checks
+from intrinsic_control._core import checks
 from intrinsic_control.task_graphs import progress
 from intrinsic_control.task_graphs.plans import Plan
 from intrinsic_control.types import Array, ArrayLike, Scalar, Tree

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from intrinsic_control import envs, trees
-from intrinsic_control.envs import arena_world
-from intrinsic_control.envs.arena_tasks import ArenaState
-from intrinsic_control.envs.arena_world import FIFTY, HEAVY, RANDOM, TOOL
+from intrinsic_control.envs.worlds.arena import world as arena_world
+from intrinsic_control.envs.worlds.arena.tasks import ArenaState
+from intrinsic_control.envs.worlds.arena.world import FIFTY, HEAVY, RANDOM, TOOL
 
 KEY = jax.random.key(0)
 FAR = np.array([[-9.0, -9.0], [-9.0, 9.0], [9.0, -9.0], [9.0, 9.0]], np.float32)

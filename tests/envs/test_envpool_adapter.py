@@ -9,7 +9,8 @@ from chex import assert_trees_all_equal
 
 from intrinsic_control import checks, envs, experiment, options
 from intrinsic_control.envs import batching
-from intrinsic_control.experiment import episodes, rollout
+from intrinsic_control.experiment import rollout
+from intrinsic_control.experiment.training import episodes
 from intrinsic_control.types import Policy
 
 KEY = jax.random.key(0)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from intrinsic_control import envs
-from intrinsic_control.checks import UsageError
-from intrinsic_control.envs import envpool_adapter
+from intrinsic_control._core.checks import UsageError
+from intrinsic_control.envs.adapters import envpool_adapter
 from intrinsic_control.types import MultiDiscrete
 
 KEY = jax.random.key(0)

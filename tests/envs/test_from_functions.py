@@ -5,8 +5,9 @@ import pytest
 from gymnasium import spaces
 
 from intrinsic_control import envs
-from intrinsic_control.checks import UsageError
-from intrinsic_control.envs import hook_world, mujoco_physics
+from intrinsic_control._core.checks import UsageError
+from intrinsic_control.envs.worlds import mujoco_physics
+from intrinsic_control.envs.worlds.hook import world as hook_world
 from intrinsic_control.types import Box, Discrete, MultiDiscrete
 
 KEY = jax.random.key(0)

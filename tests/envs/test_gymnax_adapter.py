@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from intrinsic_control import envs
-from intrinsic_control.checks import UsageError
+from intrinsic_control._core.checks import UsageError
 from intrinsic_control.envs.batching import zeros
 from intrinsic_control.types import Discrete
 

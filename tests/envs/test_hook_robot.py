@@ -8,7 +8,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from intrinsic_control import envs, trees
-from intrinsic_control.envs import hook_tasks, hook_world, mujoco_physics
+from intrinsic_control.envs.worlds import mujoco_physics
+from intrinsic_control.envs.worlds.hook import tasks as hook_tasks
+from intrinsic_control.envs.worlds.hook import world as hook_world
 
 KEY = jax.random.key(0)
 GRIPPER, HOOK, BOX = range(3)

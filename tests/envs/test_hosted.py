@@ -12,7 +12,7 @@ import pytest
 from gymnasium import spaces
 
 from intrinsic_control import envs, experiment, options
-from intrinsic_control.checks import UsageError
+from intrinsic_control._core.checks import UsageError
 from intrinsic_control.envs.spaces import to_spec
 from intrinsic_control.types import Agent, Discrete, MultiBinary, MultiDiscrete
 

@@ -1,6 +1,6 @@
 import jax.numpy as jnp
 
-from intrinsic_control.experiment import episodes
+from intrinsic_control.experiment.training import episodes
 from intrinsic_control.types import Trajectory, Transition
 
 

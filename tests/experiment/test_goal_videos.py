@@ -1,6 +1,6 @@
 import numpy as np
 
-from intrinsic_control.encoding import Encoding
+from intrinsic_control._core.encoding import Encoding
 from intrinsic_control.experiment import goal_videos
 from intrinsic_control.types import Network
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from intrinsic_control import experiment
-from intrinsic_control.checks import UsageError
+from intrinsic_control._core.checks import UsageError
 
 
 def changed(base, namespace=None, **defaults):

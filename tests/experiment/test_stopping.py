@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from intrinsic_control import devices, envs, experiment
-from intrinsic_control.checks import UsageError
-from intrinsic_control.experiment.interrupts import Terminated
+from intrinsic_control import envs, experiment
+from intrinsic_control._core import devices
+from intrinsic_control._core.checks import UsageError
+from intrinsic_control.experiment.runs.interrupts import Terminated
 from intrinsic_control.types import Box, Discrete, Policy
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from intrinsic_control import experiment, trees
-from intrinsic_control.checks import UsageError
-from intrinsic_control.experiment import checkpoints, files, hosts
+from intrinsic_control._core.checks import UsageError
+from intrinsic_control.experiment.storage import checkpoints, files, hosts
 from intrinsic_control.types import Discrete, Specs
 
 FORMAT_1 = Path(__file__).with_name("format_1")

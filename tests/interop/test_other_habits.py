@@ -11,7 +11,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
 
-from intrinsic_control.checks import UsageError
+from intrinsic_control._core.checks import UsageError
 from intrinsic_control.interop import AddBonus, NumpyBonus
 from intrinsic_control.types import Bonus, Box, Discrete, MultiDiscrete
 

@@ -5,8 +5,8 @@ import optax
 import pytest
 
 from intrinsic_control import checks, learners
-from intrinsic_control.actor_critic import Choice, Experience
-from intrinsic_control.distributions import Categorical
+from intrinsic_control._core.actor_critic import Choice, Experience
+from intrinsic_control._core.distributions import Categorical
 
 KEY = jax.random.key(0)
 

@@ -7,7 +7,7 @@ import optax
 import pytest
 
 from intrinsic_control import agents, envs, experiment, learners, networks, options, task_graphs
-from intrinsic_control.checks import UsageError
+from intrinsic_control._core.checks import UsageError
 from intrinsic_control.types import Box, Discrete, MultiBinary, MultiDiscrete, Network
 
 KEY, ADAM = jax.random.key(0), optax.adam(1e-2)

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from intrinsic_control import action_values, networks, options, rewards, task_graphs, vectors
+from intrinsic_control import networks, options, rewards, task_graphs
+from intrinsic_control._core import action_values, vectors
 from intrinsic_control.networks import lstm
 from intrinsic_control.types import Sphere, TimeStep
 

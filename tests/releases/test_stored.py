@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from intrinsic_control import experiment
-from intrinsic_control.experiment.curves import numbers
+from intrinsic_control.experiment.analysis.curves import numbers
 
 HERE = Path(__file__).parent
 pin = SimpleNamespace(**runpy.run_path(str(HERE / "pin.py")))

@@ -9,7 +9,7 @@ import pytest
 from gymnasium import spaces
 
 from intrinsic_control import agents, bonuses, envs, experiment, learners, networks, options
-from intrinsic_control.checks import UsageError
+from intrinsic_control._core.checks import UsageError
 from intrinsic_control.envs.spaces import to_spec
 from intrinsic_control.types import Box, Discrete, TimeStep
 

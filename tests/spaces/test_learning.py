@@ -8,16 +8,8 @@ import numpy as np
 import optax
 import pytest
 
-from intrinsic_control import (
-    agents,
-    envs,
-    experiment,
-    learners,
-    networks,
-    observations,
-    options,
-    subgoals,
-)
+from intrinsic_control import agents, envs, experiment, learners, networks, options, subgoals
+from intrinsic_control._core import observations
 from intrinsic_control.types import Box, Discrete, MultiBinary, MultiDiscrete, Transition
 
 KEY, ADAM = jax.random.key(0), optax.adam(0.05)

@@ -1,0 +1,75 @@
+"""Choosing by action values, among the choices that are available."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+
+from intrinsic_control._core import checks, masks, observations, trees
+from intrinsic_control.types import (
+    Array,
+    ArrayLike,
+    Discrete,
+    Network,
+    Policy,
+    Scalar,
+    TimeStep,
+    Tree,
+)
+
+EXCLUDED = -1e30  # Finite, so that a probability of 0 times its logarithm is 0.
+
+
+@dataclass(frozen=True)
+class ValuePolicy(Policy):
+    """A policy without memory that chooses by a value for each choice."""
+
+    values: Callable[[Tree, Tree], Array]
+    """(params, obs) -> [N, choices], very low for those that are not available"""
+
+
+def restrict(scores: Array, mask: ArrayLike | None) -> Array:
+    """Logits or values [..., choices], too low to be chosen where `mask` is false."""
+    if mask is None:
+        return scores
+    mask = jnp.asarray(mask, bool)
+    checks.same_shape(scores=scores, available=mask)
+    return jnp.where(mask | ~mask.any(-1, keepdims=True), scores, EXCLUDED)
+
+
+def epsilon_greedy(key: Array, values: Array, *, epsilon: Scalar) -> Array:
+    """For each row of `values` [N, choices], the best, or with probability `epsilon` any that
+    `restrict` has left. Ties are broken at random."""
+    draws = jax.random.uniform(key, (len(values), values.shape[1] + 1), jnp.float32)
+    best = values == values.max(1, keepdims=True)
+    eligible = jnp.where(draws[:, :1] < epsilon, values > EXCLUDED, best)
+    return jnp.argmax(jnp.where(eligible, draws[:, 1:], -1.0), axis=1).astype(jnp.int32)
+
+
+def value_policy(
+    network: Network,
+    *,
+    epsilon: Scalar = 0.1,
+    features: Callable[[Tree], Array] = trees.flatten,
+) -> ValuePolicy:
+    """ε-greedy on `network`, which maps `features(obs)` [N, F] to values [N, choices]."""
+    checks.in_range(0, 1, epsilon=epsilon)
+    checks.network(network=network)
+
+    def init(key: Array, timestep: TimeStep) -> Tree:
+        held = observations.attach({}, reader=observations.reader_for(timestep, features))
+        weights = network.init(key, observations.read(held, timestep.obs, features))
+        return observations.attach(weights, **held)
+
+    def values(params: Tree, obs: Tree) -> Array:
+        inputs = observations.read(params, obs, features)
+        return restrict(network.apply(observations.detach(params), inputs), masks.available(obs))
+
+    def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> tuple[Tree, Array, Tree]:
+        return carry, epsilon_greedy(key, values(params, timestep.obs), epsilon=epsilon), ()
+
+    def action_spec(params: Tree, timestep: TimeStep) -> Discrete:
+        return Discrete(jax.eval_shape(values, params, timestep.obs).shape[1])
+
+    return ValuePolicy(init, lambda *_: (), act, values, action_spec=action_spec)

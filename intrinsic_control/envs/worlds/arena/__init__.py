@@ -1,0 +1,1 @@
+"""The tool-use arena of Control What You Can."""

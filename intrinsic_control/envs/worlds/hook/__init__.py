@@ -1,0 +1,1 @@
+"""The hook robot of Control What You Can."""

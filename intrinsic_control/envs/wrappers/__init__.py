@@ -1,0 +1,1 @@
+"""Functions from one `Env` to another."""

@@ -1,0 +1,1 @@
+"""Learning curves, diagnostics, pictures and videos."""

@@ -1,0 +1,104 @@
+"""Leaves the pictures of a planning agent in its run folder."""
+
+from collections.abc import Callable, Iterator
+
+import jax
+import numpy as np
+
+from intrinsic_control._core import checks, trees
+from intrinsic_control.agents.planning import TaskPlanning, plain_transitions
+from intrinsic_control.bonuses import Surprise
+from intrinsic_control.envs.task_env import TaskEnv
+from intrinsic_control.experiment.analysis.animation import save_gif
+from intrinsic_control.experiment.runs.logbook import Run
+from intrinsic_control.experiment.training import rollout
+from intrinsic_control.subgoals.generators import RelationalState
+from intrinsic_control.types import Array, Tree
+
+_MOST_FRAMES = 200
+
+
+def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callable[[Run], None]:
+    """Makes the `draw` of `run`. The animation and the surprise trace follow the task `show`,
+    in the first environment of `env` that solves it, or else in the first."""
+    names, shown = parts.space.names, parts.space.index(show)
+    policy = parts.solver(np.full(env.num_envs, shown))
+    decisions = -(-env.time_limit // env.steps_per_action)
+
+    def of_each(leaf: Array) -> Array:
+        """The state of a simulator outside JAX is a token, with no axis over environments."""
+        batched = np.shape(leaf)[:1] == (env.num_envs,)
+        return leaf if batched else jax.lax.broadcast(leaf, (env.num_envs,))
+
+    @jax.jit
+    def record(key: Array, params: Tree, surprise_state: Tree) -> Tree:
+        start_key, steps_key = jax.random.split(key)
+
+        def once(actor: rollout.Actor, key: Array) -> tuple[rollout.Actor, Tree]:
+            after, transition, following = rollout.step(key, env, policy, params, actor)
+            step = {
+                "state": jax.tree.map(of_each, actor.env_state) if env.render else (),
+                "following": following,
+                "goal": transition.obs["goals"][:, shown],
+                "done": transition.done,
+                "success": after.timestep.info["success"],
+            }
+            if isinstance(parts.surprise, Surprise):
+                errors, limit = parts.surprise.errors(surprise_state, plain_transitions(transition))
+                step["surprise"] = errors / limit[None] * ~transition.terminated[:, None]
+            return after, step
+
+        actor = rollout.start(start_key, env, policy, params)
+        return jax.lax.scan(once, actor, jax.random.split(steps_key, decisions))[1]
+
+    def frames(episode: Tree) -> Iterator[np.ndarray]:
+        length = len(episode["done"])
+        for index in range(0, length, -(-length // _MOST_FRAMES)):
+            step = trees.index(episode, index)
+            marks = {f"goal: {names[shown]}": step["goal"]}
+            if step["following"].task != shown:
+                marks[f"subgoal: {names[step['following'].task]}"] = step["following"].goal
+            assert env.render
+            yield env.render(step["state"], marks)
+
+    def draw(run: Run) -> None:
+        from intrinsic_control.experiment.analysis import (
+            planning_charts as charts,  # Slow to import.
+        )
+
+        if "plans" not in run.summary:
+            raise checks.UsageError("planning_pictures needs the evaluator experiment.competence")
+        params, rows, plans = run.state.params, run.folder.metrics(), run.summary["plans"]
+        steps = jax.device_get(record(jax.random.key(0), params, run.state.agent_state.surprise))
+        ends = np.where(steps["done"].any(axis=0), steps["done"].argmax(axis=0), decisions - 1)
+        chosen = steps["success"][ends, np.arange(env.num_envs)].argmax()
+        episode = trees.index(steps, np.s_[: ends[chosen] + 1, chosen])
+        if env.render:
+            save_gif(run.folder.path / "plan.gif", frames(episode), fps=12)
+
+        matrix = np.asarray(jax.jit(parts.planner.matrix)(params["planning"]["planner"]))
+        figures = {"planner": charts.planner(matrix, plans, run.summary["success"])}
+        if rows:
+            figures |= {"competence": charts.competence(rows), "practice": charts.practice(rows)}
+        if "surprise" in episode:
+            tasks, times = episode["following"].task, np.arange(ends[chosen] + 1)
+            times *= env.steps_per_action
+            ratios = {
+                name: episode["surprise"][:, mask].max(axis=1)
+                for name, mask in zip(names, parts.space.masks, strict=True)
+            }
+            starts = {names[task]: times[(tasks == task).argmax()] for task in np.unique(tasks)}
+            figures["surprise"] = charts.surprise(times, ratios, starts)
+        if isinstance(params["subgoals"], RelationalState):
+            fitted = jax.device_get(params["subgoals"].relations)
+            prepared = [name for name in names if len(plans[name]) > 1] or [names[shown]]
+            # Relations with derived coordinates always hold, and would outshine the rest.
+            kept = np.flatnonzero(parts.space.masks.any(axis=0) | (not env.derived))
+            fitted = trees.index(fitted, np.s_[:, kept[:, None], kept])
+            by_task = {name: trees.index(fitted, names.index(name)) for name in prepared}
+            labels = [env.coordinate_names[index] for index in kept.tolist()]
+            figures["relations"] = charts.relations(by_task, labels, parts.space.masks[:, kept])
+        for name, figure in figures.items():
+            figure.savefig(run.folder.path / f"{name}.png", dpi=110)
+
+    return draw

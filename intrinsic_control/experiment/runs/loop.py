@@ -1,0 +1,124 @@
+"""Alternates training with reports and checkpoints."""
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from intrinsic_control.experiment.storage import hosts
+from intrinsic_control.experiment.runs import interrupts
+from intrinsic_control.experiment.runs import logbook
+from intrinsic_control.experiment.runs import progress
+from intrinsic_control.experiment.runs.logbook import Row
+from intrinsic_control.experiment.storage.run_folder import RunFolder
+from intrinsic_control.experiment.runs.session import Session
+
+Logger = Callable[[RunFolder, Row], None]
+_SECONDS_PER_CALL = 0.5  # How long Ctrl-C and the progress bar wait for the device.
+
+
+@dataclass(frozen=True)
+class Loop:
+    session: Session
+    signals: interrupts.Signals
+    display: progress.Display
+    loggers: list[Logger]
+
+    def train(self, steps: int) -> None:
+        """Goes on from the session's state, or if it has none from the start."""
+        session, display = self.session, self.display
+        display.say(f"Compiling, to train from step {session.env_steps:,} to {steps:,}.")
+        if session.config.is_sweep:
+            display.say(f"Steps and speeds are those of each of {len(session.books)} runs.")
+        self.make_up_report()
+        with hosts.together():
+            session.state = session.program.start(session.state if session.saved else None)
+        with self.signals.held():
+            self._iterate(steps)
+
+    def make_up_report(self) -> None:
+        """Writes the report that a stop or a failed evaluator has cut off."""
+        if self.session.owes_report:
+            with self.signals.held():
+                self.session.begin_writing(self.session.env_steps - 1)
+                self._report()
+
+    def _iterate(self, steps: int) -> None:
+        session, display, config = self.session, self.display, self.session.config
+        iterations = session.program.iterations
+        last, stride, saved_at, first = iterations(steps), 1, time.monotonic(), True
+        # A resumed run may have begun on a machine of another speed.
+        steps_before, seconds_before = session.env_steps, session.training_seconds
+        while session.iteration < last:
+            reports = session.env_steps // config.report_every
+            due = min(iterations((reports + 1) * config.report_every), last)
+            pace = session.advance(min(session.iteration + stride, due))
+            if first:  # Only now, so that a start that fails leaves the folder as it was.
+                session.begin_writing(steps_before)
+            session.end_diverged(session.state.metric_sums, display)
+            display.move(session.env_steps)
+            if session.iteration == due or first:
+                rows = self._report() if session.iteration == due else []
+                row = {"env_steps": session.env_steps, **logbook.typical(rows)}
+                row[logbook.CUT] = sum(each.get(logbook.CUT, 0) for each in rows)
+                seconds = session.training_seconds - seconds_before
+                speed = (session.env_steps - steps_before) / seconds
+                display.status(row, steps=config.steps, steps_per_second=speed)
+                first = False
+
+            overdue = time.monotonic() - saved_at >= config.checkpoint_seconds
+            wanted = np.clip(_SECONDS_PER_CALL * pace, 1, 4 * stride)
+            stride, overdue, stop = hosts.highest((wanted, overdue, self.signals.received)).tolist()
+            if stop or overdue or session.iteration == last:
+                session.save(display)
+                saved_at = time.monotonic()
+            if stop:
+                raise interrupts.STOPS[stop]
+        if stop := int(hosts.highest(self.signals.received)):  # It came during the last save.
+            raise interrupts.STOPS[stop]
+
+    def _report(self) -> list[Row]:
+        """Whatever goes wrong in it, what has been trained is saved."""
+        session = self.session
+        # The last update can spoil the parameters while its own loss was still finite.
+        session.end_diverged({"params": session.state.params}, self.display)
+        session.owes_report = True
+        try:
+            with hosts.together():
+                rows = self._write_rows(self._evaluations())
+        except (Exception, KeyboardInterrupt):
+            self._save()
+            raise
+        sums = session.state.metric_sums
+        zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), sums)
+        session.state = session.state._replace(metric_sums=session.program.place(zeros))
+        session.reported, session.owes_report = session.iteration, False
+        return rows
+
+    def _evaluations(self) -> dict[int, Row]:
+        session = self.session
+        if not any(book.setup.evaluator for book in session.books):
+            return {}
+        # One of several processes cannot save alone.
+        with self.signals.prompt(self._save) if jax.process_count() == 1 else nullcontext():
+            return {
+                number: session.books[number].evaluation(session.iteration, state, final=False)
+                for number, state in session.living(session.state, on_host=False)
+            }
+
+    def _write_rows(self, evaluations: dict[int, Row]) -> list[Row]:
+        session, state, rows = self.session, self.session.state, []
+        span = session.iteration - session.reported
+        for number, (finished, sums) in session.living((state.episodes, state.metric_sums)):
+            found = logbook.report_row(finished, evaluations.get(number, {}), sums, iterations=span)
+            rows.append({"env_steps": session.env_steps, **found})
+            session.books[number].folder.append_metrics(rows[-1])
+            for log in self.loggers:
+                log(session.books[number].folder, rows[-1])
+        return rows
+
+    def _save(self) -> None:
+        self.session.save(self.display)

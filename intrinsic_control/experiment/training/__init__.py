@@ -1,0 +1,1 @@
+"""Rollouts, training and evaluation as pure functions."""
