@@ -12,7 +12,8 @@ Under `jit` with the buffer donated, or inside `scan`, `add` writes in place.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +26,8 @@ _MOST_ITEMS = 2**28  # So that 32 bits number them with room to spare.
 
 class Buffer(NamedTuple):
     """Step t of every environment lies in row t % rows. Steps are numbered from 0, and shortly
-    before 2³¹ their numbers fall back by a multiple of `rows`."""
+    before 2³¹ their numbers fall back by a multiple of `rows`. In a masked buffer, each
+    environment counts its own."""
 
     items: Tree
     """[rows, B, ...]"""
@@ -38,6 +40,7 @@ class Buffer(NamedTuple):
     open_since: Array
     """[B]: its first step."""
     steps: Array
+    """One number, or [B] if the buffer is masked."""
 
 
 class Slots(NamedTuple):
@@ -51,10 +54,15 @@ class Slots(NamedTuple):
     """Its newest."""
 
 
-def init(example: Tree, *, capacity: int) -> Buffer:
+Sampler: TypeAlias = Callable[[Array, Buffer, int], Tree]
+"""(key, buffer, size) -> transitions [size, ...]"""
+
+
+def init(example: Tree, *, capacity: int, masked: bool = False) -> Buffer:
     """An empty buffer for at least `capacity` items, shaped as one step `example` [B, ...].
 
-    A buffer larger than the device's memory is refused.
+    A `masked` one takes items from only some environments at a time, as managers make them. A
+    buffer larger than the device's memory is refused.
     """
     checks.count(capacity=capacity)
     example = jax.tree.map(jnp.asarray, example)
@@ -71,23 +79,31 @@ def init(example: Tree, *, capacity: int) -> Buffer:
         spans=jnp.zeros((rows, num_envs, 2), jnp.int32),
         open_episode=jnp.zeros(num_envs, jnp.int32),
         open_since=jnp.zeros(num_envs, jnp.int32),
-        steps=jnp.int32(0),
+        steps=jnp.zeros(num_envs if masked else (), jnp.int32),
     )
 
 
-def add(buffer: Buffer, items: Tree, done: ArrayLike) -> Buffer:
-    """Stores one step of every environment; `done` [B] marks each episode's last step."""
+def add(buffer: Buffer, items: Tree, done: ArrayLike, mask: ArrayLike | None = None) -> Buffer:
+    """Stores one step of every environment, or of those in `mask` [B] if the buffer is masked.
+    `done` [B] marks each episode's last step."""
     rows, num_envs = buffer.episode.shape
+    if mask is not None and not buffer.steps.ndim:
+        raise checks.UsageError("a mask needs a buffer from init(..., masked=True)")
+    mask = jnp.ones(buffer.steps.shape, bool) if mask is None else jnp.asarray(mask, bool)
     checks.shape((num_envs,), done=done)
-    done = jnp.asarray(done, bool)
-    row = buffer.steps % rows
+    checks.shape(buffer.steps.shape, mask=mask)
+    done = jnp.where(mask, jnp.asarray(done, bool), False)
+    row, envs = jnp.where(mask, buffer.steps % rows, rows), jnp.arange(num_envs)
 
     def write(path: Tree, store: Array, item: ArrayLike) -> Array:
         checks.shape(store.shape[1:], **{f"items{jax.tree_util.keystr(path)}": item})
-        return jax.lax.dynamic_update_index_in_dim(store, jnp.asarray(item, store.dtype), row, 0)
+        item = jnp.asarray(item, store.dtype)
+        if row.ndim:
+            return store.at[row, envs].set(item, mode="drop")
+        return jax.lax.dynamic_update_index_in_dim(store, item, row, 0)
 
-    span = jnp.stack([buffer.open_since, jnp.full(num_envs, buffer.steps)], axis=-1)
-    steps = buffer.steps + 1
+    span = jnp.stack([buffer.open_since, jnp.broadcast_to(buffer.steps, num_envs)], axis=-1)
+    steps = buffer.steps + mask
     # The start of an episode that is older than every row no longer matters.
     open_since = jnp.where(done, steps, jnp.maximum(buffer.open_since, steps - rows))
     fall = jnp.where(steps >= 2**31 - 2 * rows - 2, _period(rows), 0).astype(jnp.int32)
@@ -95,7 +111,9 @@ def add(buffer: Buffer, items: Tree, done: ArrayLike) -> Buffer:
         items=jax.tree.map_with_path(write, buffer.items, items),
         episode=write((), buffer.episode, buffer.open_episode),
         # At most `rows` episodes are stored at once, so numbering them modulo `rows` is safe.
-        spans=buffer.spans.at[buffer.open_episode, jnp.arange(num_envs)].set(span),
+        spans=buffer.spans.at[jnp.where(mask, buffer.open_episode, rows), envs].set(
+            span, mode="drop"
+        ),
         open_episode=(buffer.open_episode + done) % rows,
         open_since=open_since - fall,
         steps=steps - fall,
@@ -103,9 +121,10 @@ def add(buffer: Buffer, items: Tree, done: ArrayLike) -> Buffer:
 
 
 @jax.jit
-def extend(buffer: Buffer, items: Tree, done: ArrayLike) -> Buffer:
-    """`add` for several steps: `items` are [T, B, ...] and `done` is [T, B]."""
-    return jax.lax.scan(lambda buffer, step: (add(buffer, *step), None), buffer, (items, done))[0]
+def extend(buffer: Buffer, items: Tree, done: ArrayLike, mask: ArrayLike | None = None) -> Buffer:
+    """`add` for several steps: `items` are [T, B, ...], and `done` and `mask` [T, B]."""
+    steps = items, done, mask
+    return jax.lax.scan(lambda buffer, step: (add(buffer, *step), None), buffer, steps)[0]
 
 
 def cut(buffer: Buffer) -> Buffer:
@@ -113,20 +132,28 @@ def cut(buffer: Buffer) -> Buffer:
     begun = buffer.open_since < buffer.steps
     return buffer._replace(
         open_episode=(buffer.open_episode + begun) % len(buffer.episode),
-        open_since=jnp.full_like(buffer.open_since, buffer.steps),
+        open_since=jnp.broadcast_to(buffer.steps, begun.shape),
     )
 
 
 def sample(key: Array, buffer: Buffer, size: int) -> Slots:
     """`size` stored places, uniformly and with replacement. The buffer must not be empty."""
     rows, num_envs = buffer.episode.shape
-    if not isinstance(buffer.steps, jax.core.Tracer) and buffer.steps == 0:
+    if not isinstance(buffer.steps, jax.core.Tracer) and not buffer.steps.any():
         raise checks.UsageError("buffer is empty; add a step before sampling")
     oldest = jnp.maximum(buffer.steps - rows, 0)
-    place = jax.random.randint(key, (size,), 0, (buffer.steps - oldest) * num_envs, jnp.int32)
-    step, env = oldest + place // num_envs, place % num_envs
+    counts, newest = buffer.steps - oldest, buffer.steps
+    if counts.ndim:
+        ends = jnp.cumsum(counts)
+        place = jax.random.randint(key, (size,), 0, ends[-1], jnp.int32)
+        env = jnp.searchsorted(ends[:-1], place, side="right").astype(jnp.int32)
+        step, oldest, newest = newest[env] - (ends[env] - place), oldest[env], newest[env]
+    else:
+        place = jax.random.randint(key, (size,), 0, counts * num_envs, jnp.int32)
+        step, env = oldest + place // num_envs, place % num_envs
     span = buffer.spans[buffer.episode[step % rows, env], env]
-    span = jnp.where(span >= buffer.steps, span - _period(rows), span)  # From before a fall.
+    fallen = span >= newest[..., None] if newest.ndim else span >= newest
+    span = jnp.where(fallen, span - _period(rows), span)
     return Slots(step, env, jnp.maximum(span[:, 0], oldest), span[:, 1])
 
 
@@ -134,6 +161,12 @@ def read(buffer: Buffer, step: Array, env: Array) -> Tree:
     """The items that environments `env` stored at `step`."""
     row = step % len(buffer.episode)
     return jax.tree.map(lambda store: store[row, env], buffer.items)
+
+
+def uniformly(key: Array, buffer: Buffer, size: int) -> Tree:
+    """The `Sampler` of stored items as they are."""
+    slots = sample(key, buffer, size)
+    return read(buffer, slots.step, slots.env)
 
 
 def _period(rows: int) -> int:

@@ -135,13 +135,40 @@ class Transition(NamedTuple):
         return cls(obs, action, never.astype(np.float32), obs, never, never)
 
 
+class SMDPTransition(NamedTuple):
+    """A manager's `Transition`: one whole option, whose action is the goal."""
+
+    obs: Tree
+    action: Tree
+    reward: Array
+    """The option's discounted return."""
+    next_obs: Tree
+    terminated: Array
+    truncated: Array
+    discount: Array
+    """γᵏ for an option of k steps: a factor on the learner's own discount."""
+    duration: Array
+    """k"""
+    succeeded: Array
+    """Whether the option ended by `succeed`."""
+    tested: Array
+    """Whether the levels below acted without exploration."""
+    steps: Transition | None = None
+    """The option's own steps, where an off-policy correction needs them."""
+
+    @property
+    def done(self) -> Array:
+        return self.terminated | self.truncated
+
+
 class Trajectory(NamedTuple):
     """What an agent learns from: T steps of B environments."""
 
     transitions: Transition
     """[T, B, ...]"""
     info: dict[str, Array]
-    """[T, B, ...]: the environment's `info` after each step."""
+    """[T, B, ...]: the environment's `info` after each step. The trainer adds "env_steps", the
+    steps of training so far."""
     extras: Tree
     """[T, B, ...]: what the policy noted while it acted."""
     carry: Tree

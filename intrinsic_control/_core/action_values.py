@@ -27,6 +27,9 @@ class ValuePolicy(Policy):
 
     values: Callable[[Tree, Tree], Array]
     """(params, obs) -> [N, choices], very low for those that are not available"""
+    logits: Callable[[Tree, Tree], Array] | None = None
+    """The same for a learned policy, which then chooses in place of the values."""
+    entropy_weight: Scalar = 0.0
 
 
 def restrict(scores: Array, mask: ArrayLike | None) -> Array:
@@ -73,3 +76,33 @@ def value_policy(
         return Discrete(jax.eval_shape(values, params, timestep.obs).shape[1])
 
     return ValuePolicy(init, lambda *_: (), act, values, action_spec=action_spec)
+
+
+def softmax_policy(
+    actor: Network, critic: Network, *, entropy_weight: Scalar = 0.01
+) -> ValuePolicy:
+    """A learned policy over options, as in PPOC (Klissarov et al., 2017). Both networks map the
+    flattened observation [N, F] to [N, options]: `actor` to logits, and `critic` to Q(s, ·)."""
+    checks.in_range(entropy_weight=entropy_weight)
+    chooser, judge = value_policy(actor), value_policy(critic)
+
+    def init(key: Array, timestep: TimeStep) -> Tree:
+        keys = jax.random.split(key)
+        return {"policy": chooser.init(keys[0], timestep), "value": judge.init(keys[1], timestep)}
+
+    def logits(params: Tree, obs: Tree) -> Array:
+        return chooser.values(params["policy"], obs)
+
+    def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> tuple[Tree, Array, Tree]:
+        choice = jax.random.categorical(key, logits(params, timestep.obs))
+        return carry, choice.astype(jnp.int32), ()
+
+    return ValuePolicy(
+        init,
+        chooser.initial_carry,
+        act,
+        lambda params, obs: judge.values(params["value"], obs),
+        logits,
+        entropy_weight,
+        action_spec=lambda params, timestep: chooser.action_spec(params["policy"], timestep),
+    )

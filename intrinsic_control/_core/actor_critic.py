@@ -4,10 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-
-from intrinsic_control._core import trees
 from intrinsic_control._core.distributions import Distribution
 from intrinsic_control.types import Array, Policy, Tree
 
@@ -15,10 +11,10 @@ from intrinsic_control.types import Array, Policy, Tree
 class Choice(NamedTuple):
     """What an actor-critic notes as it acts: its `extras`.
 
-    Each choice also closes the step before it, so T + 1 choices make T transitions.
+    Each choice also closes the step before it.
     """
 
-    sample: Array
+    sample: Tree
     """The draw from the distribution, before any bounds were applied to it."""
     log_prob: Array
     value: Array
@@ -48,7 +44,7 @@ class Experience(NamedTuple):
     For a policy with several values, those from `reward` to `discount` have a last axis for them.
     """
 
-    predict: Callable[[Tree, Tree, Choice, Tree], tuple[Tree, ...]]
+    predict: Tree
     """(params, obs, choices, activations or None) -> (distribution, value), and perhaps a dict of
     further losses, each [T, B]"""
     obs: Tree
@@ -63,43 +59,5 @@ class Experience(NamedTuple):
     """A factor on the learner's own discount, for steps that differ in length."""
     mask: Array
     """Which steps happened."""
-
-
-def experience(
-    see: Callable[[Tree, Tree, Tree], Tree],
-    head: ActorCritic,
-    obs: Tree,
-    choices: Choice,
-    activations: Tree = None,
-) -> Experience:
-    """T transitions from T observations and T + 1 choices of `head`, which is shown
-    `see(the encoder's params, obs, activations)`.
-
-    The parameters that go with it are the pair (the encoder's, the head's).
-    """
-
-    def predict(
-        params: Tree, obs: Tree, choices: Choice, activations: Tree
-    ) -> tuple[Distribution, Array]:
-        return head.replay(params[1], see(params[0], obs, activations), choices)
-
-    return between(predict, obs, choices, activations)
-
-
-def between(
-    predict: Callable[..., Tree], obs: Tree, choices: Choice, activations: Tree
-) -> Experience:
-    """The T transitions between T + 1 choices, which `predict` can make again."""
-    closing = trees.index(choices, slice(1, None))
-    return Experience(
-        predict=jax.tree_util.Partial(predict),
-        obs=obs,
-        choices=trees.index(choices, slice(-1)),
-        activations=activations,
-        reward=closing.reward,
-        next_value=closing.final_value,
-        terminated=closing.terminated,
-        truncated=closing.first & ~closing.terminated,
-        discount=jnp.ones_like(closing.reward),
-        mask=jnp.ones(closing.first.shape[:2], bool),
-    )
+    env_steps: Array | None = None
+    """The steps of training so far, for `learners.scale_by_env_steps`."""

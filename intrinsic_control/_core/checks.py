@@ -7,6 +7,7 @@ from numbers import Integral
 from types import ModuleType
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -39,6 +40,20 @@ def same_shape(**arrays: Any) -> None:
     if len(set(shapes.values())) > 1:
         found = ", ".join(f"{name} {size}" for name, size in shapes.items())
         raise UsageError(f"shapes must be equal, but got {found}")
+
+
+def like(expected: Any, /, **trees: Any) -> None:
+    """Requires each tree, such as a user's function returns, to be shaped as `expected`."""
+    for name, tree in trees.items():
+        try:
+            chex.assert_trees_all_equal_shapes(*jax.tree.map(_shaped, (tree, expected)))
+        except AssertionError as error:
+            found, wanted = (jax.tree.map(np.shape, x) for x in (tree, expected))
+            raise UsageError(f"{name} has shape {found}; expected {wanted}") from error
+
+
+def _shaped(leaf: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(np.shape(leaf), np.float32)
 
 
 def in_range(low: float = 0.0, high: float = math.inf, /, **values: Any) -> None:

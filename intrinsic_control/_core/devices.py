@@ -17,7 +17,7 @@ BATCH_AXIS = "batch"
 """Training is data-parallel under a mesh that has an `Auto` axis of this name."""
 
 
-def spread(batch: Tree, *, axis: int = 0) -> Tree:
+def shard(batch: Tree, *, axis: int = 0) -> Tree:
     """Shares `axis` of each leaf among the devices of a data-parallel run. No value changes, and
     the compiler adds the sums over devices that the code after it needs."""
     count = jax.sharding.get_abstract_mesh().shape.get(BATCH_AXIS, 1)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control._core import masks, observations, trees
+from intrinsic_control._core import masks, moments, observations, trees
 from intrinsic_control.types import Array, Network, TimeStep, Tree
 
 IDENTITY = Network(init=lambda key, obs: {}, apply=lambda params, obs: obs)
@@ -63,11 +63,14 @@ def trainable(updates: Tree) -> Tree:
     """An optimizer's `updates`, without those to an encoder's statistics. They have no gradient,
     but weight decay would shrink them."""
 
-    def kept(path: Tree, update: Array) -> Array:
-        fixed = any(getattr(key, "key", None) in ("input_moments", "background") for key in path)
-        return jnp.zeros_like(update) if fixed else update
+    def kept(path: Tree, update: Tree) -> Tree:
+        fixed = is_moments(update) or any(getattr(key, "key", None) == "background" for key in path)
+        return jax.tree.map(jnp.zeros_like, update) if fixed else update
 
-    return jax.tree.map_with_path(kept, updates)
+    def is_moments(node: Tree) -> bool:
+        return isinstance(node, moments.Moments)
+
+    return jax.tree.map_with_path(kept, updates, is_leaf=is_moments)
 
 
 def encode_timestep(
@@ -78,6 +81,8 @@ def encode_timestep(
     Only a truncated episode is bootstrapped, so only its `final_obs` costs a second pass.
     """
     encoding = encode(encoder, params, timestep.obs)
+    if encoder is IDENTITY:
+        return timestep, encoding
 
     def embed_final() -> Tree:
         final = encode(encoder, params, timestep.final_obs).embedding
@@ -91,6 +96,8 @@ def encode_timestep(
 
 def embed_steps(encoder: Network, params: Tree, obs: Tree, activations: Tree = None) -> Tree:
     """The embeddings of [T, B, ...] observations, for a loss to differentiate."""
+    if encoder is IDENTITY:
+        return obs
     steps = jax.tree.leaves(obs)[0].shape[:2]
     merged = trees.merge((obs, activations))
     embedding = encode(encoder, params, *merged).embedding

@@ -67,7 +67,7 @@ def update(
     # Measured from a nearby point, an offset costs no digits and a constant has no variance.
     origin = jnp.where((moments.weight == 0) & (count > 0), example, moments.mean)
     shift = mean(batch - origin[None])
-    spread = mean(jnp.square(batch - origin[None] - shift[None]))
+    batch_variance = mean(jnp.square(batch - origin[None] - shift[None]))
     shift -= moments.lost[1]
 
     added = jnp.asarray(each * count, jnp.float32)
@@ -75,7 +75,7 @@ def update(
     weight, lost_weight = _add(past, added + moments.lost[0])
     share = added / jnp.maximum(weight, 1)
     new_mean, lost_mean = _add(origin, share * shift + moments.lost[1])
-    news = (1 - share) * shift**2 + spread
+    news = (1 - share) * shift**2 + batch_variance
     small = share < _SMALL_SHARE
     variance, lost_variance = _add(
         jnp.where(small, 1.0, 1 - share) * moments.variance,

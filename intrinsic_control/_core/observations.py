@@ -146,14 +146,14 @@ def one_hot(spec: Categories, values: Array) -> Array:
     owners = np.arange(len(counts)).repeat(counts)
     categories = np.arange(len(owners)) + (starts - counts.cumsum() + counts)[owners]
     flat = values.astype(jnp.promote_types(values.dtype, jnp.int32)).reshape(*leading, -1)
-    spread = flat if len(counts) == 1 else flat[..., owners]
+    repeated = flat if len(counts) == 1 else flat[..., owners]
 
     def row(numbers: np.ndarray) -> np.ndarray:
         return numbers.reshape((1,) * len(leading) + (-1,))
 
     inside = (flat >= row(starts)) & (flat < row(starts + counts)) & (flat == jnp.floor(flat))
     known = jnp.all(inside | (flat == 0), axis=-1, keepdims=True)
-    return jnp.where(known, spread == row(categories), jnp.nan).astype(jnp.float32)
+    return jnp.where(known, repeated == row(categories), jnp.nan).astype(jnp.float32)
 
 
 def plain_spec(batch: Tree, *, axes: int = 1) -> Tree:

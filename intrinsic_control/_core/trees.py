@@ -60,7 +60,7 @@ def flatten(batch: Tree) -> Array:
 
 def merge(tree: Tree) -> Tree:
     """[T, B, ...] as [T·B, ...], which a data-parallel run shares among its devices."""
-    return devices.spread(jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), tree))
+    return devices.shard(jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), tree))
 
 
 def named(tree: Tree, *, separator: str = "/") -> dict[str, Array]:

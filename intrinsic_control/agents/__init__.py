@@ -1,24 +1,31 @@
-"""Wiring that turns parts into trainable agents."""
+"""Levels, hierarchies of them, and the joint losses of Option-Critic and FeUdal Networks."""
 
-from intrinsic_control.agents.features import state_size, state_vector, with_way_to_goal
 from intrinsic_control.agents.feudal import feudal
-from intrinsic_control.agents.flat import flat
-from intrinsic_control.agents.goal_practice import across_tasks, goal_features
-from intrinsic_control.agents.hindsight_replay import hindsight
+from intrinsic_control.agents.hierarchies import hierarchy
+from intrinsic_control.agents.levels import level
 from intrinsic_control.agents.option_critic import option_critic
 from intrinsic_control.agents.planning import TaskPlanning
-from intrinsic_control.agents.replaying import off_policy
-from intrinsic_control.agents.replaying_options import PastOption, off_policy_two_level
-from intrinsic_control.agents.two_level import two_level
+from intrinsic_control.agents.replaying import PastOption, Replay
+from intrinsic_control.agents.shortcuts import flat, off_policy, off_policy_two_level, two_level
+from intrinsic_control.subgoals.env_goals import across_tasks, hindsight
+from intrinsic_control.subgoals.features import (
+    goal_features,
+    state_size,
+    state_vector,
+    with_way_to_goal,
+)
 
 __all__ = [
     "PastOption",
+    "Replay",
     "TaskPlanning",
     "across_tasks",
     "feudal",
     "flat",
     "goal_features",
+    "hierarchy",
     "hindsight",
+    "level",
     "off_policy",
     "off_policy_two_level",
     "option_critic",

@@ -1,129 +1,264 @@
-"""What the agents that train a hierarchy share."""
+"""A level: a policy, its reward, and how it learns in its own SMDP."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 
-from intrinsic_control._core import actor_critic, checks, encoding, trees
+from intrinsic_control import bonuses
+from intrinsic_control._core import checks, encoding, masks, trees, views
 from intrinsic_control._core.actor_critic import ActorCritic
-from intrinsic_control.options import Hierarchy, LearnedTermination
-from intrinsic_control.options.call_and_return import OptionExtras
+from intrinsic_control._core.normalizer import Normalizer
+from intrinsic_control.agents import streams
+from intrinsic_control.agents.on_policy import on_policy
+from intrinsic_control.agents.outcomes import from_outcomes
+from intrinsic_control.agents.replaying import Correction, Replay, Replaying
+from intrinsic_control.agents.reward_terms import RewardTerms, paid_as_collected
+from intrinsic_control.agents.streams import LevelState, Stream, Training
+from intrinsic_control.learners import OffPolicy
+from intrinsic_control.options.planning import PlanningManager
+from intrinsic_control.options.terminations import longest_option
+from intrinsic_control.replay import Sampler, uniformly
 from intrinsic_control.types import (
     Agent,
     Array,
+    Bonus,
     Learner,
+    Network,
     Policy,
+    Scalar,
     TimeStep,
     Trajectory,
     Transition,
     Tree,
 )
 
-
-def closed(key: Array, policy: Hierarchy, params: Tree, trajectory: Trajectory) -> OptionExtras:
-    """The extras of T + 1 choices: one more, which is never played, closes the last step."""
-    closing = policy.act(key, params, trajectory.carry, trajectory.timestep)[2]
-    played = trajectory.extras
-    # Activations are large, and only the played steps need them.
-    joined = trees.append(played._replace(activations=None), closing._replace(activations=None))
-    return joined._replace(activations=played.activations)
+Reward = Bonus | Callable[[Any], Scalar]
+_OF_AN_OPTION = "terminate succeed initiation worker_reward move_goal discount subepisodes"
+_OF_AN_OPTION += " hide_goal test_share"
 
 
-def trainable(name: str, level: Policy) -> ActorCritic:
-    if not isinstance(level, ActorCritic):
-        raise checks.UsageError(
-            f"{name}_learner needs a {name} that is an ActorCritic, such as networks.lstm_policy"
-        )
-    return level
+class Level(Agent):
+    """An agent that can also be a part of `hierarchy`."""
+
+    training: Training | None = None
+    option: Mapping[str, Any] = {}
+    """What it gives `options.call_and_return` as a manager."""
+    trains_shared_encoder: bool = False
 
 
-def observed(policy: Hierarchy, params: Tree, trajectory: Trajectory) -> Tree:
-    """`params`, once the encoder's moments have taken in `trajectory`."""
-    obs = trees.merge(trajectory.transitions.obs)
-    return {**params, "encoder": encoding.observe(policy.encoder, params["encoder"], obs)}
+def level(
+    policy: Policy | OffPolicy,
+    learner: Learner | OffPolicy | None = None,
+    *,
+    reward: Reward | None = None,
+    bonus: Reward | None = None,
+    episodic_bonus: bool = True,
+    observe: Callable[[Tree], Tree] | None = None,
+    standardize: bool = False,
+    encoder: Network | None = None,
+    unroll_length: int | None = None,
+    replay: Replay | None = None,
+    relabel: Sampler | None = None,
+    correct: Correction | None = None,
+    longest: int | None = None,
+    params: Tree = None,
+    frozen: bool = False,
+    **option: Any,
+) -> Level:
+    """Trains `policy` as a flat agent in its own SMDP. Alone that is the task; in `hierarchy`, a
+    worker's observations hold a goal, and a manager's actions are whole options.
+
+    Args:
+        policy: or an off-policy learner, which brings its own.
+        learner: A2C or PPO, an off-policy learner, or None for a policy that learns from outcomes
+            or not at all.
+        reward: takes the place of the reward from above. It is a function of one of this level's
+            transitions, or a `Bonus`; `bonuses.weighted_sum` mixes both kinds.
+        bonus: the same, but added. An actor-critic with two values keeps it apart.
+        episodic_bonus: if not, the bonus's returns run on into the next episode, so that the agent
+            does not fear an end. That needs the second value.
+        observe: (a batch of observations) -> what the policy sees. Rewards see them whole.
+        standardize: join that into one vector, and scale it by its running moments.
+        encoder: this level's own, which an on-policy learner trains. With it or `standardize`, the
+            parameters are a dict of "encoder", "head" and perhaps "moments".
+        unroll_length: this level's decisions between on-policy updates, by default 20. That of the
+            lowest level is the agent's, and off-policy by default 1.
+        replay: the settings of an off-policy learner's replay.
+        relabel: draws its batches, as `subgoals.hindsight` does.
+        correct: (key, option, worker_actions) -> the goal that an off-policy manager learns from in
+            place of a `PastOption`'s own. Options of more than `longest` steps, by default the
+            horizon of `terminate`, keep theirs.
+        params: to begin with, such as trained skills.
+        frozen: learn nothing.
+        option: for a manager, `terminate`, `succeed`, `initiation`, `worker_reward`, `move_goal`,
+            `discount`, `subepisodes`, `hide_goal` and `test_share` of `options.call_and_return`.
+    """
+    if isinstance(policy, OffPolicy):
+        learner = learner or policy
+        policy = policy.policy
+    for name in option:
+        checks.choice("an argument of level", name, _OF_AN_OPTION.split())
+    algorithm = learner if isinstance(learner, OffPolicy) else None
+    greedy = algorithm.greedy if algorithm and algorithm.policy is policy else None
+    unroll_length = (1 if algorithm else 20) if unroll_length is None else unroll_length
+    checks.count(unroll_length=unroll_length)
+    terms = RewardTerms(as_bonus(reward), as_bonus(bonus))
+    if (replay or relabel or correct) and not algorithm:
+        raise checks.UsageError("replay, relabel and correct need an off-policy learner")
+
+    training, review = Training(lambda *_: LevelState(), _learn_nothing), None
+    if isinstance(policy, PlanningManager) and not frozen and (review := policy.review):
+        if reward or learner:
+            raise checks.UsageError("this manager learns from outcomes; give no reward or learner")
+        training = from_outcomes(review)
+    elif algorithm and not frozen:
+        if encoder or not episodic_bonus:
+            raise checks.UsageError("encoder and episodic_bonus=False need an on-policy learner")
+        if relabel and terms.per_env:
+            raise checks.UsageError("this bonus needs its steps in order, which relabel would undo")
+        longest = longest or longest_option(option.get("terminate"), option.get("succeed"))
+        if correct and not longest:
+            raise checks.UsageError("terminate has no options.after; give longest, or add one")
+        training = Replaying(
+            learner=algorithm.learner,
+            settings=replay or Replay(),
+            takes_discounts=algorithm.takes_discounts,
+            sample=relabel or uniformly,
+            terms=RewardTerms(None, None) if terms.per_env else terms,
+            correct=correct,
+            longest=longest or 0,
+        ).training
+    elif isinstance(learner, Learner) and not frozen:
+        if not isinstance(policy, ActorCritic):
+            raise checks.UsageError(
+                "an on-policy learner needs an ActorCritic, such as networks.mlp_policy"
+            )
+        settings = {"unroll_length": unroll_length, "episodic_bonus": episodic_bonus}
+        training = on_policy(policy, learner, **settings)  # type: ignore[arg-type]
+    elif learner and not frozen:
+        raise checks.UsageError(f"learner must be a Learner or an OffPolicy, not {type(learner)}")
+    if frozen or not algorithm or terms.per_env:
+        training = paid_as_collected(terms, training)
+
+    own = encoder or (encoding.IDENTITY if standardize else None)
+    normalizer, learns = Normalizer() if standardize else None, bool(learner) and not frozen
+    checks.network(encoder=own or encoding.IDENTITY)
+
+    def dressed(policy: Policy) -> Policy:
+        policy = views.encoded(policy, own, normalizer) if own else policy
+        policy = views.viewing(observe, policy) if observe else policy
+        return policy if params is None else _starting_from(params, policy)
+
+    made = as_agent(
+        dressed(policy),
+        _through(training, observe, normalizer, own, learns=learns),
+        unroll_length,
+        greedy=greedy and dressed(greedy),
+        name=algorithm.name if algorithm else "policy",
+    )
+    made.option, made.trains_shared_encoder = option, learns and not (algorithm or own)
+    return made
 
 
-def jointly(
-    policy: Hierarchy, learner: Learner, learn: Callable[..., Tree], unroll_length: int
-) -> Agent:
-    """An agent whose one learner changes all parameters."""
-
-    def init(key: Array, params: Tree, timestep: TimeStep) -> Tree:
-        if "target" in params:
-            raise checks.UsageError("this agent refreshes no target_encoder; agents.two_level does")
-        return learner.init(key, params, None)
-
-    def learn_and_observe(key: Array, state: Tree, params: Tree, trajectory: Trajectory) -> Tree:
-        state, learned, metrics = learn(key, state, params, trajectory)
-        return state, observed(policy, learned, trajectory), metrics
-
-    return Agent(policy, init, learn_and_observe, unroll_length)
+def as_bonus(reward: Reward | None) -> Bonus | None:
+    return reward if reward is None or isinstance(reward, Bonus) else bonuses.stateless(reward)
 
 
-def require_fixed_termination(policy: Hierarchy) -> None:
-    if isinstance(policy.terminate, LearnedTermination):
-        raise checks.UsageError(
-            "this agent trains no LearnedTermination; agents.option_critic does"
-        )
+def as_agent(
+    policy: Policy, training: Training, unroll_length: int, *, greedy: Policy | None, name: str
+) -> Level:
+    """`training` at the top, where the learner's own metrics are prefixed with `name`."""
 
-
-def direct_worker(policy: Hierarchy, learner: Learner, unroll_length: int) -> Agent:
-    """Trains the worker and the encoder, on trajectories whose extras are `closed`."""
-    worker = trainable("worker", policy.worker)
-
-    def see(params: Tree, obs: Tree, activations: Tree) -> Tree:
-        return {**obs, "obs": encoding.embed_steps(policy.encoder, params, obs["obs"], activations)}
-
-    def init(key: Array, params: Tree, timestep: TimeStep) -> Tree:
-        return learner.init(key, (params["encoder"], params["worker"]), None)
-
-    def learn(key: Array, state: Tree, params: Tree, trajectory: Trajectory) -> Tree:
-        extras: OptionExtras = trajectory.extras
-        batch = actor_critic.experience(
-            see,
-            worker,
-            {"obs": trajectory.transitions.obs, "goal": trees.index(extras.goal, slice(-1))},
-            extras.worker,
-            extras.activations,
-        )
-        # No return crosses a change of goal; it bootstraps from the value under the old one.
-        batch = batch._replace(truncated=extras.decided[1:])
-        state, learned, metrics = learner.update(
-            key, state, (params["encoder"], params["worker"]), batch
-        )
-        return state, {**params, "encoder": learned[0], "worker": learned[1]}, metrics
-
-    return Agent(policy, init, learn, unroll_length)
-
-
-def nested_worker(policy: Hierarchy, inner: Agent) -> Agent:
-    """As `direct_worker`, but `inner` trains the worker on what that was shown."""
-    if inner.policy is not policy.worker or not policy.subepisodes:
-        raise checks.UsageError(
-            "an agent as learner needs call_and_return(worker=agent.policy, subepisodes=True)"
-        )
-
-    def shown(params: Tree, timestep: TimeStep) -> TimeStep:
-        key = jax.random.key(0)
+    def blank(params: Tree, timestep: TimeStep) -> Stream:
+        key, plain = jax.random.key(0), timestep.described(None)
         carry = policy.initial_carry(key, params, timestep)
-        return policy.act(key, params, carry, timestep)[2].told
+        _, action, extras = policy.act(key, params, carry, timestep)
+        info = {**plain.info, "env_steps": jnp.zeros_like(timestep.reward, jnp.float32)}
+        steps, info, noted = jax.tree.map(
+            lambda leaf: jnp.broadcast_to(leaf, (unroll_length, *jnp.shape(leaf))),
+            (Transition.blank(timestep.obs, action), info, extras),
+        )
+        return streams.of_trajectory(Trajectory(steps, info, noted, carry, timestep), extras)
+
+    def init(key: Array, params: Tree, timestep: TimeStep) -> Tree:
+        return training.init(key, ({}, params), blank(params, timestep))
 
     def learn(key: Array, state: Tree, params: Tree, trajectory: Trajectory) -> Tree:
-        told, action = trajectory.extras.told, trajectory.transitions.action
-        before, extras = trees.index((told.obs, trajectory.extras.worker), slice(-1))
-        steps = Transition.between(before, action, trees.index(told, slice(1, None)))
-        own = Trajectory(
-            steps, trajectory.info, extras, trajectory.carry.worker, trees.index(told, -1)
-        )
-        state, learned, metrics = inner.learn(key, state, params["worker"], own)
-        return state, {**params, "worker": learned}, metrics
+        act_key = jax.random.split(key, 3)[0]
+        closing = policy.act(act_key, params, trajectory.carry, trajectory.timestep)[2]
+        stream = streams.of_trajectory(trajectory, closing)
+        state, (_, params), metrics = training.learn(key, state, ({}, params), stream)
+        return state, params, {x if "/" in x else f"{name}/{x}": metrics[x] for x in metrics}
 
-    return Agent(
-        policy,
-        lambda key, params, step: inner.init(key, params["worker"], shown(params, step)),
+    @jax.jit
+    def restart(state: Tree, params: Tree, timestep: TimeStep) -> Tree:
+        return training.restart(state, ({}, params), blank(params, timestep))
+
+    made = Level(policy, init, learn, unroll_length, greedy, restart)
+    made.training = training
+    return made
+
+
+def _learn_nothing(key: Array, state: Tree, params: Tree, stream: Stream) -> Tree:
+    return state, params, {}
+
+
+def _starting_from(params: Tree, policy: Policy) -> Policy:
+    def init(key: Array, timestep: TimeStep) -> Tree:
+        checks.like(jax.eval_shape(policy.init, key, timestep), params=params)
+        return jax.tree.map(jnp.array, params)
+
+    return replace(policy, init=init)
+
+
+def _through(
+    training: Training,
+    observe: Callable[[Tree], Tree] | None,
+    normalizer: Normalizer | None,
+    encoder: Network | None,
+    *,
+    learns: bool,
+) -> Training:
+    """`training` for a policy behind these. With an `encoder`, that is the one which it trains."""
+
+    def viewed(obs: Tree) -> Tree:
+        return masks.carried(obs, jax.vmap(observe)(obs)) if observe else obs
+
+    def inner(params: Tree, stream: Stream) -> tuple[Tree, Stream]:
+        if not encoder:
+            return params, stream._replace(embed=lambda *inputs: viewed(stream.embed(*inputs)))
+        own, outer = params[1], stream.detached(params[0])
+
+        def prepare(obs: Tree) -> Tree:
+            obs = viewed(outer.prepare(obs))
+            return jax.vmap(normalizer.apply, (None, 0))(own, obs) if normalizer else obs
+
+        return (own["encoder"], own["head"]), outer._replace(
+            extras=outer.extras[0],
+            next_extras=outer.next_extras[0],
+            prepare=prepare,
+            embed=lambda *inputs: encoding.embed_steps(encoder, *inputs),
+            activations=outer.extras[1] if outer.mask is None else None,  # A queue keeps none.
+        )
+
+    def learn(key: Array, state: Tree, params: Tree, stream: Stream) -> Tree:
+        learned, below = inner(params, stream)
+        state, learned, metrics = training.learn(key, state, learned, below)
+        if not (encoder and learns):
+            return state, params if encoder else learned, metrics
+        obs = below.transitions.obs
+        weights = encoding.observe(encoder, learned[0], trees.merge(below.prepare(obs)))
+        own = {**params[1], "encoder": weights, "head": learned[1]}
+        if normalizer:
+            seen = viewed(stream.detached(params[0]).prepare(obs))
+            own = normalizer.observe(own, trees.merge(seen))
+        return state, (params[0], own), metrics
+
+    return Training(
+        lambda key, *given: training.init(key, *inner(*given)),
         learn,
-        inner.unroll_length,
-        restart=lambda state, params, step: inner.restart(
-            state, params["worker"], shown(params, step)
-        ),
+        lambda state, *given: training.restart(state, *inner(*given)),
     )

@@ -1,28 +1,33 @@
 """An agent that sets itself tasks, plans their order, and learns where each should end."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import replay, subgoals, task_graphs
+from intrinsic_control import subgoals, task_graphs
 from intrinsic_control._core import checks, counters, trees
-from intrinsic_control.agents import attempts
-from intrinsic_control.agents.goal_practice import AimedStep
-from intrinsic_control.agents.replaying import Sampler, blank_transition, rehearse, uniformly
+from intrinsic_control.agents.hierarchies import hierarchy
+from intrinsic_control.agents.levels import level
+from intrinsic_control.agents.outcomes import for_each
+from intrinsic_control.agents.replaying import Replay, Replaying
+from intrinsic_control.agents.streams import LevelState, Stream, Training, named
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.learners import OffPolicy
-from intrinsic_control.options import chain
+from intrinsic_control.options import following
+from intrinsic_control.options.chain import ChainTermination
+from intrinsic_control.options.planning import ChoosePlans, subgoal_manager
+from intrinsic_control.replay import Sampler
+from intrinsic_control.task_graphs import attempts
 from intrinsic_control.types import (
     Agent,
     Array,
     ArrayLike,
     Bonus,
-    Metrics,
+    Learner,
     Policy,
-    TimeStep,
     Trajectory,
     Transition,
     Tree,
@@ -30,9 +35,8 @@ from intrinsic_control.types import (
 
 
 class PlanningState(NamedTuple):
-    worker: Tree
-    surprise: Tree
-    buffer: replay.Buffer
+    surprise: LevelState | None
+    """The forward model is its `learner`."""
     trackers: attempts.Tracker
     practice: Array
     """[K]: the decisions spent so far in episodes about each task, as the rest of a counter."""
@@ -47,12 +51,14 @@ class TaskPlanning:
     selector: task_graphs.Selector
     planner: task_graphs.Planner
     generator: subgoals.Generator
-    terminate: chain.ChainTermination
+    terminate: ChainTermination
     surprise: Bonus | None
     """It scores [N, K]. Without it, only successes teach."""
-    worker: OffPolicy
-    sample: Sampler
-    """Draws the worker's batches from stored `AimedStep`s."""
+    worker: OffPolicy | Agent
+    """An off-policy learner, which sees `subgoals.task_view`; or any level or hierarchy, whose
+    goals are `subgoals.TaskGoal`s."""
+    sample: Sampler | None = None
+    """The `relabel` of an off-policy learner."""
     greedy: bool = False
     """Whether the solver's worker acts without exploration."""
 
@@ -63,7 +69,10 @@ class TaskPlanning:
             keys = jax.random.split(key, len(tasks))
             return jax.vmap(self.planner.plan, (0, None, 0))(keys, planning["planner"], tasks)
 
-        return self._policy(self.worker.greedy if self.greedy else self.worker.policy, choose_plans)
+        both = hierarchy(level(self._manager(choose_plans)), self._worker(1, Replay()))
+        return following.naming_task(
+            both.greedy if self.greedy and both.greedy else both.policy, TaskAction
+        )
 
     def agent(
         self,
@@ -75,14 +84,9 @@ class TaskPlanning:
         batch_size: int = 128,
         capacity: int = 100_000,
     ) -> Agent:
-        """After every `unroll_length` decisions in each environment, the worker takes `updates`
-        steps and the forward model `surprise_updates`. `capacity` counts decisions."""
-        checks.count(
-            unroll_length=unroll_length,
-            updates=updates,
-            surprise_updates=surprise_updates,
-            batch_size=batch_size,
-        )
+        """After every `unroll_length` decisions in each environment, an off-policy worker takes
+        `updates` steps and the forward model `surprise_updates`. `capacity` counts decisions. A
+        worker that is an agent keeps its own settings."""
         if not isinstance(env, TaskEnv):
             raise checks.UsageError("env offers no tasks; a planning agent needs a TaskEnv")
 
@@ -95,144 +99,127 @@ class TaskPlanning:
         def choose_plans(key: Array, planning: Tree) -> task_graphs.Plan:
             return jax.vmap(choose_plan, (0, None))(jax.random.split(key, env.num_envs), planning)
 
+        replay = partial(Replay, batch_size=batch_size, capacity=capacity)
+        manager = level(self._manager(choose_plans))
+        manager.training = self._training(env, replay(updates=surprise_updates))
+        both = hierarchy(manager, self._worker(unroll_length, replay(updates=updates)))
+        learner = f"{self.worker.name}/" if isinstance(self.worker, OffPolicy) else "worker/"
+
+        def learn(key: Array, state: Tree, params: Tree, trajectory: Trajectory) -> Tree:
+            state, params, found = both.learn(key, state, following.by_level(params), trajectory)
+            metrics = {_as_logged(name, learner): value for name, value in found.items()}
+            return state, following.by_part(params), metrics
+
+        return Agent(
+            following.naming_task(both.policy, TaskAction),
+            lambda key, params, step: both.init(key, following.by_level(params), step),
+            learn,
+            both.unroll_length,
+            restart=lambda state, params, step: both.restart(
+                state, following.by_level(params), step
+            ),
+        )
+
+    def _manager(self, choose_plans: ChoosePlans) -> Policy:
+        def init() -> Tree:
+            return {"selector": self.selector.init(), "planner": self.planner.init()}
+
+        return subgoal_manager(self.space, choose_plans, self.generator, self.terminate, init)
+
+    def _worker(self, unroll_length: int, replay: Replay) -> Agent:
+        if isinstance(self.worker, Agent):
+            return self.worker
+        if not self.sample:
+            raise checks.UsageError(
+                "an off-policy worker needs sample, such as agents.across_tasks"
+            )
+        seeing = partial(level, self.worker, observe=partial(subgoals.task_view, self.space))
+        return seeing(relabel=self.sample, replay=replay, unroll_length=unroll_length)
+
+    def _training(self, env: TaskEnv, replay: Replay) -> Training:
+        """The forward model learns from replay, and the rest from every episode that ends."""
+        count, surprise = len(self.space), self.surprise
+        model = surprise and Replaying(learner=_as_learner(surprise), settings=replay).training
+        nothing: Tree = {}, ()
+
         def no_attempts() -> attempts.Tracker:
             return jax.vmap(lambda: attempts.init(self.space), axis_size=env.num_envs)()
 
-        def restart(state: PlanningState, params: Tree, timestep: TimeStep) -> PlanningState:
-            return state._replace(buffer=replay.cut(state.buffer), trackers=no_attempts())
+        def plain(stream: Stream) -> Stream:
+            assert stream.steps
+            steps = plain_transitions(stream.steps.transitions, stream.steps.extras.action)
+            return stream.steps._replace(transitions=steps)
 
-        def init(key: Array, params: Tree, timestep: TimeStep) -> PlanningState:
-            worker_key, surprise_key = jax.random.split(key)
-            blank = blank_transition(env, timestep)
-            transition, task = plain_transitions(blank), blank.action.task
-            entered = jnp.zeros((env.num_envs, len(self.space)), bool)
-            example = AimedStep(transition, task, timestep.obs["goals"][:, 0], entered)
-            batch = self.sample(key, replay.add(replay.init(example, capacity=1), example, task), 1)
-            return PlanningState(
-                worker=self.worker.learner.init(worker_key, params["worker"], batch),
-                surprise=self.surprise.init(surprise_key, transition) if self.surprise else (),
-                buffer=replay.init(example, capacity=capacity),
-                trackers=no_attempts(),
-                practice=jnp.zeros(len(self.space), jnp.int32),
-                practice_laps=jnp.zeros(len(self.space), jnp.int32),
-            )
+        def track(tracker: attempts.Tracker, row: Tree) -> tuple[attempts.Tracker, Tree]:
+            step, chain, decided, *outcome = row
+            begun = jnp.where(decided, chain.task, task_graphs.NO_TASK)
+            tracker = attempts.observe(tracker, begun, step.obs, step.next_obs, *outcome)
+            return trees.select(step.done, attempts.init(self.space), tracker), tracker
 
-        def learn(
-            key: Array, state: PlanningState, params: Tree, trajectory: Trajectory
-        ) -> tuple[PlanningState, Tree, Metrics]:
-            steps, following = trajectory.transitions, trajectory.extras
-            transitions = plain_transitions(steps)
-            trackers, params = self._review(
-                env, state, params, transitions, following.chain, trajectory.info["success"]
-            )
-            experience = AimedStep(transitions, following.task, following.goal, following.entered)
-            spent = jnp.bincount(steps.action.task.ravel(), length=len(self.space))
-            laps, practice = counters.add(state.practice_laps, state.practice, spent)
-            state = state._replace(
-                buffer=replay.extend(state.buffer, experience, steps.done),
-                trackers=trackers,
-                practice=practice,
-                practice_laps=laps,
-            )
-            goals_key, worker_key, steps_key, model_key = jax.random.split(key, 4)
-            (worker, actor), metrics = rehearse(
-                worker_key,
-                self.worker.learner.update,
-                (state.worker, params["worker"]),
-                self.sample(goals_key, state.buffer, updates * batch_size),
-                updates=updates,
-                name=self.worker.name,
-            )
-            if self.surprise:
-                (model,), model_metrics = rehearse(
-                    model_key,
-                    self.surprise.update,
-                    (state.surprise,),
-                    uniformly(steps_key, state.buffer, surprise_updates * batch_size).transition,
-                    updates=surprise_updates,
-                    name="forward_model",
-                )
-                state, metrics = state._replace(surprise=model), metrics | model_metrics
-            return state._replace(worker=worker), {**params, "worker": actor}, metrics
-
-        policy = self._policy(self.worker.policy, choose_plans)
-        return Agent(policy, init, learn, unroll_length, restart=restart)
-
-    def _policy(
-        self, worker: Policy, choose_plans: Callable[[Array, Tree], task_graphs.Plan]
-    ) -> Policy:
-        policy = chain.follow_plans(
-            worker,
-            space=self.space,
-            choose_plans=choose_plans,
-            generator=self.generator,
-            terminate=self.terminate,
-            init_planning=lambda: {
-                "selector": self.selector.init(),
-                "planner": self.planner.init(),
-            },
-        )
-
-        def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> Tree:
-            carry, action, extras = policy.act(key, params, carry, timestep)
-            return carry, TaskAction(*action), extras
-
-        return replace(policy, act=act)
-
-    def _review(
-        self,
-        env: TaskEnv,
-        state: PlanningState,
-        params: Tree,
-        transitions: Transition,
-        chains: chain.Chain,
-        success: Array,
-    ) -> tuple[attempts.Tracker, Tree]:
-        """Teaches selector, planner and generator every episode that ended in `transitions`."""
-        surprise = jnp.zeros((*success.shape, len(self.space)))
-        if self.surprise:
-            scores = jax.vmap(self.surprise.score, (None, 0))(state.surprise, transitions)
-            checks.shape(surprise.shape[1:], **{"surprise's score": scores[0]})
-            # Success cuts a held action short, which no model could foresee.
-            surprise = scores * ~transitions.terminated[..., None]
-
-        def track(tracker: attempts.Tracker, step: Tree) -> tuple[attempts.Tracker, Tree]:
-            transition, chain_now, *outcome = step
-            tracker = attempts.observe(
-                tracker, chain_now, transition.obs, transition.next_obs, *outcome
-            )
-            return trees.select(transition.done, attempts.init(self.space), tracker), tracker
-
-        trackers, history = jax.lax.scan(
-            jax.vmap(track), state.trackers, (transitions, chains, surprise, success)
-        )
-
-        def teach(loop: tuple[Array, Tree, Tree]) -> tuple[Array, Tree, Tree]:
-            waiting, planning, generator = loop
-            place = jnp.unravel_index(waiting.argmax(), waiting.shape)
-            tracker, last_chain = trees.index((history, chains), place)
+        def review(params: Tree, ended: Tree) -> Tree:
+            limit, planning = env.time_limit / env.steps_per_action, params["planning"]
+            tracker, (plan, stage, _, failed) = ended
             attempt, positive = attempts.conclude(
-                tracker, last_chain, decision_limit=env.time_limit / env.steps_per_action
+                tracker, plan, stage, failed, decision_limit=limit
             )
             planning = {
                 "selector": self.selector.update(planning["selector"], attempt),
                 "planner": self.planner.update(planning["planner"], attempt),
             }
-            generator = self.generator.update(generator, tracker.turning_points, positive)
-            return waiting.at[place].set(False), planning, generator
+            learned = self.generator.update(params["subgoals"], tracker.turning_points, positive)
+            return {"planning": planning, "subgoals": learned}
 
-        _, planning, generator = jax.lax.while_loop(
-            lambda loop: loop[0].any(),
-            teach,
-            (transitions.done, params["planning"], params["subgoals"]),
-        )
-        return trackers, {**params, "planning": planning, "subgoals": generator}
+        def init(key: Array, params: Tree, stream: Stream) -> PlanningState:
+            own = model.init(key, nothing, plain(stream)) if model else None
+            return PlanningState(own, no_attempts(), *jnp.zeros((2, count), jnp.int32))
+
+        def learn(key: Array, state: PlanningState, params: Tree, stream: Stream) -> Tree:
+            whole = plain(stream)
+            steps, extras = whole.transitions, whole.extras
+            chains = trees.select(extras.decided, extras.manager, extras.option_extras).chain
+            scores, own = jnp.zeros((*steps.reward.shape, count)), state.surprise
+            metrics: Tree = {}
+            if surprise and model and own:
+                scores = jax.vmap(surprise.score, (None, 0))(own.learner, steps)
+                checks.shape((env.num_envs, count), **{"surprise's score": scores[0]})
+                # Success cuts a held action short, which no model could foresee.
+                scores *= ~steps.terminated[..., None]
+                own, _, metrics = model.learn(key, own, nothing, whole)
+            seen = steps, chains, extras.decided, scores, whole.info["success"]
+            trackers, history = jax.lax.scan(jax.vmap(track), state.trackers, seen)
+            learned = for_each(review, params[1], (history, chains), steps.done)
+            tasks = jax.vmap(lambda plan: plan.final_task)(trees.merge(chains.plan))
+            spent = jnp.bincount(tasks, length=count)
+            laps, practice = counters.add(state.practice_laps, state.practice, spent)
+            state = PlanningState(own, trackers, practice, laps)
+            return state, (params[0], learned), named("forward_model", metrics)
+
+        def restart(state: PlanningState, params: Tree, stream: Stream) -> PlanningState:
+            own = model.restart(state.surprise, nothing, stream) if model else None
+            return state._replace(surprise=own, trackers=no_attempts())
+
+        return Training(init, learn, restart)
 
 
-def plain_transitions(steps: Transition) -> Transition:
+def plain_transitions(steps: Transition, control: Array) -> Transition:
     """A `TaskEnv`'s transitions without the goals and the task."""
-    return steps._replace(
-        obs=steps.obs["observation"],
-        action=steps.action.control,
-        next_obs=steps.next_obs["observation"],
-    )
+    obs, next_obs = steps.obs["observation"], steps.next_obs["observation"]
+    return steps._replace(obs=obs, action=control, next_obs=next_obs)
+
+
+def _as_learner(model: Bonus) -> Learner:
+    def update(key: Array, state: Tree, params: Tree, batch: Transition) -> Tree:
+        state, metrics = model.update(key, state, batch)
+        return state, params, metrics
+
+    return Learner(lambda key, params, batch: model.init(key, batch), update)
+
+
+def _as_logged(name: str, learner: str) -> str:
+    """The losses go by their learners' names."""
+    if name.startswith("worker/") and name not in (
+        "worker/option_return",
+        "worker/reward_per_step",
+    ):
+        return name.replace("worker/", learner, 1)
+    return name.replace("manager/forward_model", "forward_model", 1)

@@ -1,6 +1,7 @@
-"""Agents that learn from replay."""
+"""The replay loop, for every level that learns off-policy."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -8,143 +9,161 @@ import jax
 import jax.numpy as jnp
 
 from intrinsic_control import replay
-from intrinsic_control._core import checks, devices, observations, trees
-from intrinsic_control.envs.batching import zeros
-from intrinsic_control.learners import OffPolicy
-from intrinsic_control.types import (
-    Agent,
-    Array,
-    Bonus,
-    Env,
-    Metrics,
-    TimeStep,
-    Trajectory,
-    Transition,
-    Tree,
-)
-
-Sampler = Callable[[Array, replay.Buffer, int], Transition]
-"""(key, buffer, size) -> transitions [size, ...]"""
+from intrinsic_control._core import checks, devices, trees
+from intrinsic_control.agents import reward_terms
+from intrinsic_control.agents.reward_terms import RewardTerms
+from intrinsic_control.agents.streams import LevelState, Stream, Training
+from intrinsic_control.types import Array, Learner, Metrics, SMDPTransition, Transition, Tree
 
 
-class ReplayingState(NamedTuple):
-    learner: Tree
-    bonus: Tree
-    buffer: replay.Buffer
+class PastOption(NamedTuple):
+    """One option from replay, padded to the longest that there can be."""
+
+    goal: Tree
+    steps: Transition
+    """[longest, ...]; after the option's end, its last step again."""
+    happened: Array
+    """[longest]"""
 
 
-def uniformly(key: Array, buffer: replay.Buffer, size: int) -> Tree:
-    """Stored items as they are."""
-    slots = replay.sample(key, buffer, size)
-    return replay.read(buffer, slots.step, slots.env)
+Correction = Callable[[Array, PastOption, Callable[[Tree], Array]], Tree]
+"""(key, option, worker_actions) -> the goal to learn from. `worker_actions(goals)` says what
+today's worker would do in the option's steps."""
 
 
-def rehearse(
-    key: Array,
-    update: Callable[..., tuple[Tree, ...]],
-    learned: tuple[Tree, ...],
-    batch: Tree,
-    *,
-    updates: int,
-    name: str,
-) -> tuple[tuple[Tree, ...], Metrics]:
-    """Calls `update(key, *learned, part) -> (*learned, metrics)` on each of `updates` parts of
-    `batch`, which is cheaper to sample at once. The metrics are averaged, and named `name/...`."""
+@dataclass(frozen=True, kw_only=True)
+class Replay:
+    """How an off-policy level replays. A round follows each unroll of the hierarchy."""
 
-    def once(learned: tuple[Tree, ...], step: tuple[Array, Tree]) -> tuple[Tree, Metrics]:
-        *after, metrics = update(step[0], *learned, devices.spread(step[1]))
-        return tuple(after), metrics
+    updates: int = 1
+    """In each round."""
+    batch_size: int = 256
+    capacity: int = 1_000_000
+    """In transitions of this level."""
+    warmup: int = 0
+    """The actions, summed over environments, before the first update."""
 
-    parts = jax.tree.map(lambda leaf: leaf.reshape(updates, -1, *leaf.shape[1:]), batch)
-    learned, metrics = jax.lax.scan(once, learned, (jax.random.split(key, updates), parts))
-    return learned, {f"{name}/{metric}": values.mean() for metric, values in metrics.items()}
+    def __post_init__(self) -> None:
+        checks.count(updates=self.updates, batch_size=self.batch_size, capacity=self.capacity)
+        checks.count(0, warmup=self.warmup)
 
 
-def after_warmup(
-    buffer: replay.Buffer,
-    warmup: int,
-    practise: Callable[[Tree], tuple[Tree, Metrics]],
-    learned: Tree,
-) -> tuple[Tree, Metrics]:
-    """`practise(learned)` once `warmup` items have been stored; until then the metrics are 0."""
-    practise = jax.jit(practise)  # Traced once, for its shapes and for the branch.
-    idle = jax.tree.map(jnp.zeros_like, jax.eval_shape(practise, learned)[1])
-    ready = buffer.steps >= -(-warmup // len(buffer.open_since))
-    # Vmapped runs fill their buffers in step; a branch for each would copy them all.
-    return jax.lax.cond(trees.anywhere(ready), practise, lambda learned: (learned, idle), learned)
+@dataclass(frozen=True, kw_only=True)
+class Replaying:
+    learner: Learner
+    settings: Replay
+    takes_discounts: bool = False
+    sample: replay.Sampler = replay.uniformly
+    terms: RewardTerms = RewardTerms(None, None)  # noqa: RUF009
+    """They score what is replayed, so they are never stale, and learn from a batch a round."""
+    correct: Correction | None = None
+    longest: int = 0
 
+    @property
+    def training(self) -> Training:
+        def restart(state: LevelState, params: Tree, stream: Stream) -> LevelState:
+            return state._replace(buffer=replay.cut(state.buffer))
 
-def blank_transition(env: Env, timestep: TimeStep) -> Transition:
-    """A transition with the shapes of `env`'s, to build buffers and networks from."""
-    return Transition.blank(timestep.obs, zeros(env.action_spec, env.num_envs))
+        return Training(self._init, self._learn, restart)
 
-
-def off_policy(
-    env: Env,
-    algorithm: OffPolicy,
-    *,
-    sample: Sampler = uniformly,
-    bonus: Bonus | None = None,
-    unroll_length: int = 1,
-    updates: int = 1,
-    batch_size: int = 256,
-    capacity: int = 1_000_000,
-    warmup: int = 0,
-) -> Agent:
-    """A flat agent: `updates` steps of `algorithm` after every `unroll_length` actions in each
-    environment, once `warmup` transitions have been collected.
-
-    A `bonus` is added to the rewards as they are replayed, so it is never stale. It learns from
-    one batch in each round.
-    """
-    checks.count(unroll_length=unroll_length, updates=updates, batch_size=batch_size)
-    checks.count(0, warmup=warmup)
-    if bonus and bonus.per_env:
-        raise checks.UsageError("bonus needs its steps in order, but replay draws them at random")
-
-    def init(key: Array, params: Tree, timestep: TimeStep) -> ReplayingState:
-        learner_key, bonus_key = jax.random.split(key)
-        example = blank_transition(env, timestep)
-        return ReplayingState(
-            algorithm.learner.init(learner_key, params, example),
-            bonus.init_for(bonus_key, example, observations.spec_of(timestep)) if bonus else (),
-            replay.init(example, capacity=capacity),
+    def _init(self, key: Array, params: Tree, stream: Stream) -> LevelState:
+        learner_key, terms_key = jax.random.split(key)
+        state, masked = self.terms.init(terms_key, LevelState(), stream), stream.mask is not None
+        if self.correct:
+            if not masked:
+                raise checks.UsageError("correct is for a manager; the lowest level has no options")
+            first = trees.index(_own_steps(stream), jnp.zeros(self.longest, jnp.int32))
+            state = state._replace(recent=first)
+        example = trees.index(self._rows(state, stream)[1], 0)
+        batch = self._for_learner(key, params, example, stream)
+        return state._replace(
+            learner=self.learner.init(learner_key, params[1], batch),
+            buffer=replay.init(example, capacity=self.settings.capacity, masked=masked),
+            clock=jnp.int32(0) if masked else None,
         )
 
-    def practise(key: Array, buffer: replay.Buffer, learned: Tree) -> tuple[Tree, Metrics]:
-        sample_key, update_key, bonus_key = jax.random.split(key, 3)
-        (learner, params, model), bonus_metrics = learned, {}
-        batch = sample(sample_key, buffer, updates * batch_size)
-        if bonus:
-            scores = bonus.score(model, batch)
-            checks.same_shape(reward=batch.reward, **{"the bonus's score": scores})
-            model, found = bonus.update(bonus_key, model, trees.index(batch, slice(batch_size)))
-            bonus_metrics = {f"bonus/{name}": value for name, value in found.items()}
-            batch = batch._replace(reward=batch.reward + scores)
-        (learner, params), metrics = rehearse(
-            update_key,
-            algorithm.learner.update,
-            (learner, params),
-            batch,
-            updates=updates,
-            name=algorithm.name,
+    def _learn(self, key: Array, state: LevelState, params: Tree, stream: Stream) -> Tree:
+        state, rows = self._rows(state, stream)
+        buffer = replay.extend(state.buffer, rows, stream.episode_ended, stream.mask)
+        length, num_envs = stream.episode_ended.shape
+        steps, warmup = buffer.steps, -(-self.settings.warmup // num_envs)
+        if state.clock is not None:
+            state = state._replace(clock=(steps := jnp.minimum(state.clock + length, warmup)))
+        before = state._replace(buffer=None), params[1]
+        # Traced once, for its shapes and for the branch.
+        replayed = jax.jit(partial(self._round, key, buffer, params[0], stream))
+        idle = before, jax.tree.map(jnp.zeros_like, jax.eval_shape(replayed, before)[1])
+        # Vmapped runs warm up in step; a branch for each would copy all their buffers.
+        ready = trees.anywhere(steps >= warmup)
+        after = jax.lax.cond(ready, replayed, lambda same: (same, idle[1]), before)
+        (state, own), metrics = (
+            trees.select(buffer.steps.any(), after, idle) if steps is state.clock else after
         )
-        return (learner, params, model), metrics | bonus_metrics
+        return state._replace(buffer=buffer), (params[0], own), metrics
 
-    def learn(
-        key: Array, state: ReplayingState, params: Tree, trajectory: Trajectory
-    ) -> tuple[ReplayingState, Tree, Metrics]:
-        buffer = replay.extend(state.buffer, trajectory.transitions, trajectory.transitions.done)
-        (learner, params, model), metrics = after_warmup(
-            buffer, warmup, partial(practise, key, buffer), (state.learner, params, state.bonus)
+    def _round(
+        self, key: Array, buffer: replay.Buffer, shared: Tree, stream: Stream, learned: Tree
+    ) -> tuple[Tree, Metrics]:
+        (state, own), (sample_key, update_key, terms_key) = learned, jax.random.split(key, 3)
+        updates, size = self.settings.updates, self.settings.batch_size
+        batch = self.sample(sample_key, buffer, updates * size)  # Cheaper than one by one.
+        checks.shape((updates * size,), **{"the sampled reward": batch.reward})
+        if self.correct:
+            keys = jax.random.split(jax.random.fold_in(key, 3), updates * size)
+            batch = batch._replace(
+                action=jax.vmap(lambda *own: self._corrected(stream, *own))(keys, batch)
+            )
+        reward, bonus = scores = self.terms.scores(state, batch)
+        state, paid = self.terms.update(terms_key, state, trees.index(batch, slice(size)))
+        batch = batch._replace(reward=reward if bonus is None else reward + bonus)
+        batch = self._for_learner(jax.random.fold_in(key, 4), (shared, own), batch, stream)
+
+        def once(learned: Tree, step: tuple[Array, Tree]) -> tuple[Tree, Metrics]:
+            *after, metrics = self.learner.update(step[0], *learned, devices.shard(step[1]))
+            return tuple(after), metrics
+
+        parts = jax.tree.map(lambda leaf: leaf.reshape(updates, size, *leaf.shape[1:]), batch)
+        steps = jax.random.split(update_key, updates), parts
+        (learner, own), metrics = jax.lax.scan(once, (state.learner, own), steps)
+        metrics = jax.tree.map(jnp.mean, metrics) | paid | reward_terms.means(self.terms, scores)
+        return (state._replace(learner=learner), own), metrics
+
+    def _rows(self, state: LevelState, stream: Stream) -> tuple[LevelState, Tree]:
+        """What is stored. For a correction, each option comes with its own steps."""
+        rows = stream.transitions
+        rows = rows if stream.bonus is None else rows._replace(reward=rows.reward + stream.bonus)
+        if not self.correct:
+            return state, rows
+        steps = jax.tree.map(lambda *x: jnp.concatenate(x), state.recent, _own_steps(stream))
+        length, num_envs = rows.reward.shape
+        ends = self.longest + jnp.arange(length)[:, None, None]  # The first step of the next one.
+        places = ends - rows.duration[..., None] + jnp.arange(self.longest)[None, None]
+        own = trees.index(
+            steps, (jnp.clip(places, 0, ends - 1), jnp.arange(num_envs)[None, :, None])
         )
-        return ReplayingState(learner, model, buffer), params, metrics
+        return state._replace(recent=trees.index(steps, slice(length, None))), rows._replace(
+            steps=own
+        )
 
-    return Agent(
-        algorithm.policy,
-        init,
-        learn,
-        unroll_length,
-        greedy=algorithm.greedy,
-        restart=lambda state, *_: state._replace(buffer=replay.cut(state.buffer)),
-    )
+    def _corrected(self, stream: Stream, key: Array, option: SMDPTransition) -> Tree:
+        assert self.correct and option.steps and stream.worker_actions
+        past = PastOption(option.action, option.steps, jnp.arange(self.longest) < option.duration)
+        goal = self.correct(key, past, partial(stream.worker_actions, option.steps.obs))
+        checks.like(option.action, **{"the corrected goal": goal})
+        return trees.select(option.duration <= self.longest, goal, option.action)
+
+    def _for_learner(self, key: Array, params: Tree, batch: Tree, stream: Stream) -> Tree:
+        obs, next_obs = (stream.seen(params[0], x) for x in (batch.obs, batch.next_obs))
+        batch = batch._replace(obs=obs, next_obs=next_obs)
+        if not isinstance(batch, SMDPTransition):
+            return batch
+        if self.takes_discounts:
+            return batch._replace(steps=None)
+        # To any other learner, ending with probability 1 − γᵏ is the same in expectation.
+        ends = jax.random.uniform(key, batch.discount.shape) >= batch.discount
+        return Transition(*batch[:6])._replace(terminated=batch.terminated | ends)
+
+
+def _own_steps(stream: Stream) -> Transition:
+    assert stream.steps
+    return stream.steps.transitions._replace(action=stream.steps.extras.action)

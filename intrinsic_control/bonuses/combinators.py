@@ -25,13 +25,28 @@ class NormalizedState(NamedTuple):
     """[B]: each environment's discounted sum of past scores."""
 
 
-def weighted_sum(terms: Mapping[str, tuple[Scalar, Bonus]]) -> Bonus:
-    """Σ weight · score, from `{name: (weight, bonus)}`. Each term's mean score, before its weight,
-    is logged as `name/score`, beside its own metrics."""
+def stateless(reward: Callable[[Transition], Scalar]) -> Bonus:
+    """A function of one transition as a bonus."""
+
+    def score(state: Tree, transitions: Transition) -> Array:
+        of_all = reward
+        for _ in jnp.shape(transitions.reward):
+            of_all = jax.vmap(of_all)
+        scores = jnp.asarray(of_all(transitions), jnp.float32)
+        checks.like(transitions.reward, **{"the reward of a batch": scores})
+        return scores
+
+    return Bonus(lambda key, transitions: (), score, lambda key, state, *_: (state, {}))
+
+
+def weighted_sum(terms: Mapping[str, tuple[Scalar, Bonus | Callable[..., Scalar]]]) -> Bonus:
+    """Σ weight · score, from `{name: (weight, term)}`, where a term is a bonus or a function of one
+    transition. Each term's mean score, before its weight, is logged as `name/score`, beside its
+    own metrics."""
     weights = {name: weight for name, (weight, _) in terms.items()}
     checks.in_range(-jnp.inf, jnp.inf, **{f"the weight of {n}": w for n, w in weights.items()})
     return _combined(
-        {name: bonus for name, (_, bonus) in terms.items()},
+        {name: x if isinstance(x, Bonus) else stateless(x) for name, (_, x) in terms.items()},
         lambda scores: jax.tree.reduce(jnp.add, jax.tree.map(jnp.multiply, weights, scores)),
     )
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from intrinsic_control import networks
-from intrinsic_control._core import checks
+from intrinsic_control._core import checks, goals
 from intrinsic_control.bonuses import combinators
 from intrinsic_control.bonuses.assembly import Model, Rule, assemble
 from intrinsic_control.bonuses.dynamics import embed_with
@@ -18,7 +18,7 @@ def diayn(num_skills: int, *, encoder: Network | None = None, **training: Any) -
     """Diversity is all you need (Eysenbach et al., 2019): log q(z | s′) − log p(z), for skills z
     that are equally likely.
 
-    Observations are {"observation": ..., "skill": one-hot}, as `envs.with_skills` makes them.
+    The skill is the goal of a worker, or what `envs.with_skills` adds to an observation.
     `encoder` gives q's logits, [N, ...] -> [N, num_skills]. `training` is as for `rnd`.
     """
     checks.count(2, num_skills=num_skills)
@@ -36,11 +36,13 @@ def diayn(num_skills: int, *, encoder: Network | None = None, **training: Any) -
         return jnp.sum(steps.action * steps.next_obs, axis=-1) + math.log(num_skills)
 
     def skill_as_action(steps: Transition) -> Transition:
-        if not (isinstance(steps.obs, dict) and {"observation", "skill"} <= steps.obs.keys()):
-            raise checks.UsageError('diayn needs observations with "observation" and "skill"')
-        checks.shape((*jnp.shape(steps.reward), num_skills), skill=steps.obs["skill"])
-        obs, next_obs = steps.obs["observation"], steps.next_obs["observation"]
-        return steps._replace(obs=obs, action=steps.obs["skill"], next_obs=next_obs)
+        skill = goals.desired(steps.obs)
+        if jnp.ndim(skill) == jnp.ndim(steps.reward):
+            known = (skill >= 0) & (skill < num_skills)
+            skill = jnp.where(known[..., None], jax.nn.one_hot(skill, num_skills), jnp.nan)
+        checks.shape((*jnp.shape(steps.reward), num_skills), skill=skill)
+        obs, next_obs = goals.state(steps.obs), goals.state(steps.next_obs)
+        return steps._replace(obs=obs, action=skill, next_obs=next_obs)
 
     model = Model(lambda key, obs: {"discriminator": network.init(key, obs)}, log_q, losses)
     return combinators.adapted(skill_as_action, assemble(model, Rule(score), **training))

@@ -22,7 +22,7 @@ from intrinsic_control.types import Array, Learner, Metrics, Network, Scalar, Tr
 class DeterministicState(NamedTuple):
     critics: tuple[Tree, ...]
     targets: tuple[Tree, tuple[Tree, ...]]
-    """Slow copies of the actor and the critics."""
+    """Polyak averages of the actor and the critics."""
     actor_optimizer: optax.OptState
     critic_optimizer: optax.OptState
     updates: Array
@@ -49,12 +49,13 @@ def td3(
     in [−1, 1] to [N, 1]. Noises are deviations on that scale, whatever the action's bounds.
 
     Args:
+        target_step: τ of the target networks' Polyak averaging.
         noise: added to each action while exploring.
         random_share: of the actions are drawn uniformly instead.
         action_penalty: weighs the action's mean square in the actor's loss.
         value_range: the critics' targets are clipped to it.
         target_noise: added to the next action in those targets, and cut at 2.5 deviations.
-        actor_delay: the critics' updates for each of the actor and of the slow copies.
+        actor_delay: the critics' updates for each of the actor and of the target networks.
     """
     checks.in_range(0, 1, discount=discount, target_step=target_step, random_share=random_share)
     checks.in_range(noise=noise, target_noise=target_noise, action_penalty=action_penalty)
@@ -89,12 +90,12 @@ def td3(
     ) -> tuple[DeterministicState, Tree, Metrics]:
         inputs, next_inputs = batch.obs, batch.next_obs
         checks.shape((len(inputs), size), action=batch.action)
-        slow_actor, slow_critics = state.targets
-        blur = target_noise * jnp.clip(
+        target_actor, target_critics = state.targets
+        smoothing = target_noise * jnp.clip(
             jax.random.normal(key, batch.action.shape, jnp.float32), -2.5, 2.5
         )
-        next_action = jnp.clip(intend(slow_actor, next_inputs) + blur, -1, 1)
-        next_value = ensemble.lowest(slow_critics, next_inputs, next_action)
+        next_action = jnp.clip(intend(target_actor, next_inputs) + smoothing, -1, 1)
+        next_value = ensemble.lowest(target_critics, next_inputs, next_action)
         target = jnp.clip(td_target(batch, next_value, discount=discount), *value_range)
         critic_loss, gradient = jax.value_and_grad(ensemble.loss)(
             state.critics, inputs, (batch.action - centre) / reach, target
@@ -126,7 +127,7 @@ def td3(
     def best_action(params: Tree, obs: Tree) -> Array:
         return centre + reach * intend(params, obs)
 
-    policy = memoryless(actor.init, explore, action_spec)
+    policy = memoryless(actor.init, explore, action_spec, best_action)
     return on_features(OffPolicy("td3", policy, Learner(init, update), best_action, True), features)
 
 

@@ -84,11 +84,12 @@ def ppo(
                 f"minibatches ({minibatches}) must divide the number of environments ({num_envs})"
             )
         # The activations go stale with the first step.
-        steps = batch._replace(activations=None), objective.advantages(batch)
+        steps = batch._replace(activations=None, env_steps=None), objective.advantages(batch)
 
         def once(learned: tuple[Tree, Tree], envs: Array) -> tuple[tuple[Tree, Tree], Metrics]:
-            minibatch = devices.spread(trees.index(steps, (slice(None), envs)), axis=1)
-            state, params, metrics = objective.descend(optimizer, *learned, *minibatch)
+            part, advantages = devices.shard(trees.index(steps, (slice(None), envs)), axis=1)
+            part = part._replace(env_steps=batch.env_steps)
+            state, params, metrics = objective.descend(optimizer, *learned, part, advantages)
             return (state, params), metrics
 
         in_order = jnp.tile(jnp.arange(num_envs), (epochs, 1))
@@ -172,5 +173,7 @@ class _Objective(NamedTuple):
         advantages: Array,
     ) -> tuple[Tree, Tree, Metrics]:
         gradients, metrics = jax.grad(self.loss, has_aux=True)(params, batch, advantages)
-        updates, state = optimizer.update(gradients, state, params)
+        clock = {} if batch.env_steps is None else {"env_steps": batch.env_steps}
+        update = optax.with_extra_args_support(optimizer).update
+        updates, state = update(gradients, state, params, **clock)
         return state, optax.apply_updates(params, encoding.trainable(updates)), metrics

@@ -99,5 +99,6 @@ def dqn(
         }
         return state, params, {"loss": loss, "target_value": target.mean()}
 
-    policy = replace(memoryless(network.init, explore), init=init_params, action_spec=action_spec)
+    policy = memoryless(network.init, explore, None, best_action)
+    policy = replace(policy, init=init_params, action_spec=action_spec)
     return on_features(OffPolicy("dqn", policy, Learner(init, update), best_action, True), features)

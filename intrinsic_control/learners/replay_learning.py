@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control._core import checks, masks, moments, observations
-from intrinsic_control._core.trees import flatten
+from intrinsic_control._core import checks, masks, observations, trees
+from intrinsic_control._core.normalizer import Normalizer
 from intrinsic_control.types import (
     Array,
     Box,
@@ -18,6 +18,7 @@ from intrinsic_control.types import (
     Network,
     Policy,
     Scalar,
+    SMDPTransition,
     TimeStep,
     Transition,
     Tree,
@@ -45,46 +46,38 @@ class OffPolicy(NamedTuple):
         return replace(self.policy, act=act)
 
 
-class SMDPTransition(NamedTuple):
-    """A `Transition` that stands for a whole option."""
-
-    obs: Tree
-    action: Tree
-    reward: Array
-    next_obs: Tree
-    terminated: Array
-    truncated: Array
-    discount: Array
-    """γᵏ for an option of k steps: a factor on the learner's own discount."""
-
-    @property
-    def done(self) -> Array:
-        return self.terminated | self.truncated
-
-
 def memoryless(
     init: Callable[[Array, Tree], Tree],
     choose: Callable[[Array, Tree, Tree], Array],
     action_spec: Tree = None,
+    best_action: Callable[[Tree, Tree], Array] | None = None,
 ) -> Policy:
-    """A policy from `init(key, obs) -> params` and `choose(key, params, obs) -> action`."""
+    """A policy from `init(key, obs) -> params` and `choose(key, params, obs) -> action`. While a
+    manager tests a subgoal, it takes `best_action`."""
 
     def start(key: Array, timestep: TimeStep) -> Tree:
         if isinstance(action_spec, Box) and masks.available(timestep.obs) is not None:
             raise checks.UsageError("a mask of what is available cannot restrict a Box of actions")
         return init(key, timestep.obs)
 
+    def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> Tree:
+        action = choose(key, params, timestep.obs)
+        if best_action and "testing" in (timestep.info or {}):
+            best = best_action(params, timestep.obs)
+            action = trees.select(timestep.info["testing"], best, action)
+        return carry, action, ()
+
     return Policy(
         init=start,
         initial_carry=lambda key, params, timestep: (),
-        act=lambda key, params, carry, timestep: (carry, choose(key, params, timestep.obs), ()),
+        act=act,
         action_spec=lambda params, timestep: action_spec,
     )
 
 
 def standardized(
     algorithm: OffPolicy,
-    features: Callable[[Tree], Array] = flatten,
+    features: Callable[[Tree], Array] = trees.flatten,
     *,
     clip: Scalar = 5.0,
     resolution: Scalar = 0.0,
@@ -97,33 +90,26 @@ def standardized(
     """
     checks.positive(clip=clip)
     checks.in_range(resolution=resolution)
-    return on_features(algorithm, features, clip=clip, resolution=resolution)
+    return on_features(algorithm, features, Normalizer(features, clip, resolution))
 
 
 def on_features(
-    algorithm: OffPolicy,
-    features: Callable[[Tree], Array],
-    *,
-    clip: Scalar | None = None,
-    resolution: Scalar = 0.0,
+    algorithm: OffPolicy, features: Callable[[Tree], Array], normalizer: Normalizer | None = None
 ) -> OffPolicy:
-    """`algorithm` on `features(obs)`, with the mask of `obs`; with a `clip`, `standardized`."""
-
-    def vector(params: Tree, obs: Tree) -> Array:
-        return observations.read(params, obs, features)
+    """`algorithm` on `features(obs)`, with the mask of `obs`."""
 
     def see(params: Tree, obs: Tree) -> Tree:
-        x = vector(params, obs)
-        x = x if clip is None else moments.standardize(params["moments"], x, clip=clip)
-        return masks.carried(obs, x)
+        if normalizer:
+            return normalizer.apply(params, obs)
+        return masks.carried(obs, observations.read(params, obs, features))
 
     def inner(params: Tree) -> Tree:
-        return observations.detach(params) if clip is None else params["policy"]
+        return params["policy"] if normalizer else observations.detach(params)
 
     def outer(params: Tree, policy: Tree) -> Tree:
-        if clip is None:
-            return observations.attach(policy, **observations.readers(params))
-        return {**params, "policy": policy}
+        if normalizer:
+            return {**params, "policy": policy}
+        return observations.attach(policy, **observations.readers(params))
 
     def view(params: Tree, timestep: TimeStep) -> TimeStep:
         obs = see(params, timestep.obs)
@@ -133,9 +119,9 @@ def on_features(
         return batch._replace(obs=see(params, batch.obs), next_obs=see(params, batch.next_obs))
 
     def init_params(key: Array, timestep: TimeStep) -> Tree:
-        params = observations.attach({}, reader=observations.reader_for(timestep, features))
-        if clip is not None:
-            params["moments"] = moments.provisional(vector(params, timestep.obs), floor=resolution)
+        reader = observations.reader_for(timestep, features)
+        params = observations.attach({}, reader=reader)
+        params = normalizer.init(timestep.obs, reader) if normalizer else params
         return outer(params, algorithm.policy.init(key, view(params, timestep)))
 
     def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> Tree:
@@ -150,9 +136,7 @@ def on_features(
     def update(
         key: Array, state: Tree, params: Tree, batch: Transition
     ) -> tuple[Tree, Tree, Metrics]:
-        if clip is not None:
-            seen = moments.update(params["moments"], vector(params, batch.obs))
-            params = {**params, "moments": seen}
+        params = normalizer.observe(params, batch.obs) if normalizer else params
         state, policy, metrics = algorithm.learner.update(
             key, state, inner(params), see_both(params, batch)
         )

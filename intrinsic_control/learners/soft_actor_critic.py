@@ -47,11 +47,12 @@ def sac(
     initial_temperature: Scalar = 1.0,
     entropy_per_dimension: Scalar = -1.0,
 ) -> OffPolicy:
-    """`actor` maps features [N, F] to means and log deviations [N, 2A]; `critic` maps features
+    """`actor` maps features [N, F] to the means and `log_std` [N, 2A]; `critic` maps features
     and an action in [−1, 1] to [N, 1].
 
     The temperature moves so that the entropy of the action, rescaled to [−1, 1], approaches
     A·`entropy_per_dimension`. Actor, critics and temperature take one step together.
+    `target_step` is τ of the target critics' Polyak averaging.
     """
     checks.in_range(0, 1, discount=discount, target_step=target_step)
     checks.positive(initial_temperature=initial_temperature)
@@ -108,5 +109,5 @@ def sac(
         targets = optax.incremental_update(critics, state.target_critics, target_step)
         return SACState(critics, targets, log_temperature, optimizer_state), params, metrics
 
-    policy = memoryless(actor.init, explore, action_spec)
+    policy = memoryless(actor.init, explore, action_spec, best_action)
     return on_features(OffPolicy("sac", policy, Learner(init, update), best_action, True), features)

@@ -8,7 +8,7 @@ from intrinsic_control.networks.mlp import mlp
 from intrinsic_control.networks.mlp_policy import mlp_policy
 from intrinsic_control.networks.nnx_adapter import from_nnx
 from intrinsic_control.networks.observation_encoder import observation_encoder
-from intrinsic_control.networks.policy_encoder import has_frames, policy_encoder
+from intrinsic_control.networks.policy_encoder import has_frames, normalizer, policy_encoder
 
 __all__ = [
     "conv_encoder",
@@ -20,6 +20,7 @@ __all__ = [
     "lstm_policy",
     "mlp",
     "mlp_policy",
+    "normalizer",
     "observation_encoder",
     "policy_encoder",
     "with_latent_state",

@@ -6,13 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control._core import checks, encoding, masks, moments, observations, trees
+from intrinsic_control._core import checks, encoding, masks, observations, trees
+from intrinsic_control._core.normalizer import Normalizer
 from intrinsic_control._core.observations import Frame
 from intrinsic_control.networks.conv_encoder import conv_encoder, without_background
 from intrinsic_control.networks.mlp import mlp
-from intrinsic_control.types import Array, Box, Network, Tree
-
-_CLIP = 5.0
+from intrinsic_control.types import Array, Box, Network, Scalar, Tree
 
 
 def has_frames(observation_spec: Tree) -> bool:
@@ -98,30 +97,35 @@ def _frame_encoder(spec: Box, width: int, background: bool) -> Network:
     return encoder if background else without_background(encoder)
 
 
+def normalizer(observation_spec: Tree, *, clip: Scalar = 5.0) -> Network:
+    """An encoder that only joins all leaves, with categories one-hot, and standardizes them by
+    running moments, which the agents of this library keep up to date."""
+    checks.positive(clip=clip)
+    scaler, reader = Normalizer(clip=clip), observations.reader(masks.inputs(observation_spec))
+    encoder = encoding.Encoder(lambda key, obs: scaler.init(obs, reader), scaler.apply)
+    return encoder.observing(scaler.observe)
+
+
 def _standardized(network: Network) -> encoding.Encoder:
     """`network` on inputs that are standardized along their last axis."""
-
-    def rows(x: Array) -> Array:
-        return x.reshape(-1, x.shape[-1])
-
-    def scaled(params: Tree, x: Array) -> Array:
-        if "input_moments" not in params:
-            return x
-        known = jax.lax.stop_gradient(params["input_moments"])
-        # A loop of the user's may never update the moments, and must then lose nothing to a clip.
-        return moments.standardize(known, x, clip=jnp.where(known.weight > 0, _CLIP, jnp.inf))
+    scaler = Normalizer(lambda x: x.reshape(-1, x.shape[-1]))
 
     def init(key: Array, x: Array) -> Tree:
-        first = moments.init(x.shape[-1:])._replace(mean=moments.provisional(rows(x)).mean)
+        first = scaler.init(x)["moments"]
+        first = first._replace(variance=jnp.ones_like(first.variance))
         return {**network.init(key, x.astype(jnp.float32)), "input_moments": first}
 
     def apply(params: Tree, x: Array, *known: Tree) -> Tree:
-        return network.apply(_without(params, "input_moments"), scaled(params, x), *known)
+        if own := params.get("input_moments"):
+            # A loop of the user's may never update the moments, and must lose nothing to a clip.
+            clip = jnp.where(own.weight > 0, scaler.clip, jnp.inf)
+            x = scaler._replace(clip=clip).apply({"moments": own}, x).reshape(x.shape)
+        return network.apply(_without(params, "input_moments"), x, *known)
 
     def observe(params: Tree, x: Array) -> Tree:
-        if "input_moments" not in params:
-            return params
-        return params | {"input_moments": moments.update(params["input_moments"], rows(x))}
+        if own := params.get("input_moments"):
+            return params | {"input_moments": scaler.observe({"moments": own}, x)["moments"]}
+        return params
 
     return encoding.Encoder(init, apply).observing(observe)
 

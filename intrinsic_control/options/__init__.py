@@ -1,24 +1,24 @@
 """Option policies."""
 
-from intrinsic_control._core.action_values import value_policy
+from intrinsic_control._core.action_values import softmax_policy, value_policy
 from intrinsic_control._core.masks import Restricted
 from intrinsic_control.options import decision_queue
-from intrinsic_control.options.call_and_return import Hierarchy, call_and_return
 from intrinsic_control.options.chain import (
     Chain,
     Exit,
     advance_chain,
     at_goal,
-    follow_plans,
     start_chain,
 )
+from intrinsic_control.options.executor import Hierarchy, call_and_return
+from intrinsic_control.options.following import follow_plans
 from intrinsic_control.options.managers import (
     Heading,
     directing_manager,
     random_manager,
-    selecting_manager,
 )
-from intrinsic_control.options.scripts import with_scripts
+from intrinsic_control.options.planning import planning_manager, selecting_manager
+from intrinsic_control.options.scripts import scripted_policy, with_scripts
 from intrinsic_control.options.targets import (
     arrival_value,
     intra_option_target,
@@ -55,8 +55,11 @@ __all__ = [
     "on_reaching",
     "on_reward",
     "option_target",
+    "planning_manager",
     "random_manager",
+    "scripted_policy",
     "selecting_manager",
+    "softmax_policy",
     "start_chain",
     "staying_advantage",
     "value_policy",

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import task_graphs
 from intrinsic_control._core import action_values, checks, masks, observations, trees, vectors
 from intrinsic_control._core.actor_critic import ActorCritic
 from intrinsic_control.types import Array, Discrete, Policy, Scalar, TimeStep, Tree
@@ -32,38 +31,6 @@ def random_manager(num_goals: int) -> Policy:
         return carry, action_values.epsilon_greedy(key, values, epsilon=1.0), ()
 
     return Policy(lambda *_: {}, lambda *_: (), act, action_spec=lambda *_: Discrete(num_goals))
-
-
-def selecting_manager(selector: task_graphs.Selector) -> Policy:
-    """Draws the available goals as `selector` says, for instance by learning progress.
-
-    An option counts as an attempt at its goal, and as a success if `succeed` ended it. Each
-    environment has a selector's state of its own, in its carry, so it begins anew in a fresh
-    evaluation. The extras are the probabilities.
-    """
-
-    def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> Tree:
-        none = jnp.full(len(timestep.reward), task_graphs.NO_TASK, jnp.int32)
-        return jax.vmap(lambda _: selector.init())(none), none
-
-    def choose(key: Array, state: Tree, goal: Array, success: Array, mask: Array | None) -> Tree:
-        count = len(selector.probabilities(state))
-        plan = task_graphs.Plan(jnp.full(count, task_graphs.NO_TASK).at[0].set(goal))
-        attempt = task_graphs.Attempt(plan, success, jnp.float32(0), jnp.zeros(count))
-        state = trees.select(goal == task_graphs.NO_TASK, state, selector.update(state, attempt))
-        chances = selector.probabilities(state)
-        allowed = action_values.restrict(jnp.ones(count), mask) > 0
-        goal = task_graphs.sample_task(key, chances, allowed).astype(jnp.int32)
-        return (state, goal), goal, chances
-
-    def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> tuple[Tree, Array, Tree]:
-        keys, mask = jax.random.split(key, len(carry[1])), masks.available(timestep.obs)
-        return jax.vmap(choose)(keys, carry[0], carry[1], timestep.info["succeeded"], mask)
-
-    def action_spec(params: Tree, timestep: TimeStep) -> Discrete:
-        return Discrete(len(jax.eval_shape(lambda: selector.probabilities(selector.init()))))
-
-    return Policy(lambda key, timestep: {}, initial_carry, act, action_spec=action_spec)
 
 
 def directing_manager(pointer: ActorCritic, *, horizon: int, epsilon: Scalar = 0.02) -> ActorCritic:

@@ -19,7 +19,7 @@ def with_scripts(worker: Worker, scripts: Mapping[int, Callable[[Array, Tree], T
 
     A script sees one environment's embedding, which without an encoder is the observation. An
     actor-critic learns the values of scripted options too, but their steps leave its policy alone.
-    A recurrent one is told its own draw as the last action.
+    A recurrent one is shown its own draw as the last action.
     """
     checks.count(0, **{f"the goal {goal!r} of a script": goal for goal in scripts})
 
@@ -29,11 +29,11 @@ def with_scripts(worker: Worker, scripts: Mapping[int, Callable[[Array, Tree], T
         goals = timestep.obs["goal"]
         checks.shape((None,), **{"the goal of a worker with scripts": goals})
         for goal, script in scripts.items():
-            told = jax.vmap(script)(
-                jax.random.split(script_key, len(goals)), masks.inputs(timestep.obs["obs"])
-            )
-            told = jax.tree.map(_like, action, told)
-            action = trees.select(goals == goal, told, action)
+            keys = jax.random.split(script_key, len(goals))
+            scripted = jax.vmap(script)(keys, masks.inputs(timestep.obs["obs"]))
+            checks.like(action, **{"a script's action for a batch": scripted})
+            scripted = jax.tree.map(lambda own, x: x.astype(own.dtype), action, scripted)
+            action = trees.select(goals == goal, scripted, action)
         return carry, action, extras
 
     if not isinstance(worker, ActorCritic):
@@ -47,6 +47,12 @@ def with_scripts(worker: Worker, scripts: Mapping[int, Callable[[Array, Tree], T
     return replace(worker, act=act, replay=replay)
 
 
-def _like(own: Array, scripted: Array) -> Array:
-    checks.shape(own.shape[1:], **{"a script's action": scripted[0]})
-    return scripted.astype(own.dtype)
+def scripted_policy(script: Callable[[Array, Tree], Tree], action_spec: Tree = None) -> Policy:
+    """A manager or a worker whose action is `script(key, obs)`, for one environment. A manager's
+    `action_spec` tells the worker what its goals are."""
+
+    def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> tuple[Tree, Tree, Tree]:
+        keys = jax.random.split(key, len(timestep.reward))
+        return carry, jax.vmap(script)(keys, masks.inputs(timestep.obs)), ()
+
+    return Policy(lambda *_: {}, lambda *_: (), act, action_spec=lambda *_: action_spec)

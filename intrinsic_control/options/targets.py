@@ -11,9 +11,14 @@ from intrinsic_control.types import Array, ArrayLike, Scalar
 
 
 def staying_advantage(
-    values: ArrayLike, option: ArrayLike, *, deliberation_cost: Scalar = 0.0
+    values: ArrayLike,
+    option: ArrayLike,
+    *,
+    deliberation_cost: Scalar = 0.0,
+    probabilities: ArrayLike | None = None,
 ) -> Array:
-    """Q(s, ω) − max Q(s, ·) + cost, for `values` [K], without gradient.
+    """Q(s, ω) − V(s) + cost, for `values` [K], without gradient. V is max Q(s, ·), or the mean
+    under the `probabilities` of a policy over options.
 
     Descending on β(s, ω) times this is the termination gradient.
     """
@@ -22,7 +27,11 @@ def staying_advantage(
     checks.shape((), option=option)
     checks.in_range(0, len(values) - 1, option=option)
     checks.in_range(deliberation_cost=deliberation_cost)
-    return jax.lax.stop_gradient(values[option] - values.max() + deliberation_cost)
+    baseline = values.max()
+    if probabilities is not None:
+        checks.same_shape(values=values, probabilities=probabilities)
+        baseline = jnp.sum(checks.floats(probabilities) * values)
+    return jax.lax.stop_gradient(values[option] - baseline + deliberation_cost)
 
 
 def arrival_value(
@@ -31,12 +40,16 @@ def arrival_value(
     termination: ArrayLike,
     *,
     deliberation_cost: Scalar = 0.0,
+    probabilities: ArrayLike | None = None,
 ) -> Array:
-    """U(s′, ω) = (1 − β) Q(s′, ω) + β (max Q(s′, ·) − cost), where `termination` is β(s′, ω)."""
+    """U(s′, ω) = (1 − β) Q(s′, ω) + β (V(s′) − cost), where `termination` is β(s′, ω), and V is as
+    in `staying_advantage`."""
     checks.shape((), termination=termination)
     checks.in_range(0, 1, termination=termination)
-    lead = staying_advantage(next_values, option, deliberation_cost=deliberation_cost)
-    return jax.lax.stop_gradient(checks.floats(next_values)[option] - termination * lead)
+    advantage = staying_advantage(
+        next_values, option, deliberation_cost=deliberation_cost, probabilities=probabilities
+    )
+    return jax.lax.stop_gradient(checks.floats(next_values)[option] - termination * advantage)
 
 
 def intra_option_target(

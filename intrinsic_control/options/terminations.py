@@ -90,6 +90,9 @@ class _Either:
         return jnp.array(ends, bool).any(0)
 
 
+NEVER: Termination = _Either(())
+
+
 def longest_option(*ends: object) -> int | None:
     """The most steps that an option with these terminations can last, if that can be told."""
     limits = (
@@ -98,6 +101,11 @@ def longest_option(*ends: object) -> int | None:
         if isinstance(end, _Either | _After)
     )
     return min(filter(None, limits), default=None)
+
+
+def fixed_length(end: object) -> int | None:
+    """The steps of every option that ends by this alone, if they are all alike."""
+    return end.horizon if isinstance(end, _After) else None
 
 
 def after(horizon: int) -> Termination:

@@ -1,11 +1,12 @@
-"""Subgoal generators, and goals in hindsight."""
+"""Goal spaces, subgoal generators and hindsight experience replay (HER)."""
 
 from intrinsic_control.subgoals.generators import Generator, Request, random, relational, scripted
-from intrinsic_control.subgoals.hindsight import (
+from intrinsic_control.subgoals.relabelling import (
     balanced,
     episode_step,
     final_step,
     future_step,
+    hindsight,
     relabel,
 )
 from intrinsic_control.subgoals.relations import (
@@ -22,16 +23,28 @@ from intrinsic_control.subgoals.relative import (
     goal_transition,
     likeliest_goal,
 )
+from intrinsic_control.subgoals.spaces import (
+    GoalSpace,
+    TaskGoal,
+    coordinates,
+    predicates,
+    scored,
+    task_view,
+    tasks,
+)
 
 __all__ = [
     "Generator",
+    "GoalSpace",
     "Relations",
     "Request",
+    "TaskGoal",
     "attention",
     "attention_argmax",
     "attention_loss",
     "attention_target",
     "balanced",
+    "coordinates",
     "displacements",
     "episode_step",
     "final_step",
@@ -39,9 +52,14 @@ __all__ = [
     "future_step",
     "goal_candidates",
     "goal_transition",
+    "hindsight",
     "likeliest_goal",
+    "predicates",
     "random",
     "relabel",
     "relational",
+    "scored",
     "scripted",
+    "task_view",
+    "tasks",
 ]

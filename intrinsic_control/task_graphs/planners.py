@@ -69,7 +69,7 @@ def learned_planner(
 ) -> Planner:
     """Learns, from the attempts at each task, which predecessor gets it solved soonest.
 
-    `explore` raises each edge into the final task by a random amount of about `doubt`. The amount
+    `explore` gives each edge into the final task a random exploration bonus of about `doubt`. That
     shrinks with the edge's attempts, and is no larger than the predecessor's own best value,
     since a task that cannot be done prepares nothing. Each attempt keeps a share `retention` of
     its row's evidence, so an edge that failed early is tried again.
@@ -95,9 +95,9 @@ def learned_planner(
     def explore(key: Array, state: PlannerState, task: Array) -> Plan:
         noise_key, tie_key = jax.random.split(key)
         known = values(state)
-        hope = jnp.append(jnp.minimum(known.max(axis=1), doubt), doubt)
-        spread = hope / jnp.sqrt(state.attempts[task] + 1)
-        noise = spread * jnp.abs(jax.random.normal(noise_key, (num_tasks + 1,)))
+        scale = jnp.append(jnp.minimum(known.max(axis=1), doubt), doubt)
+        std = scale / jnp.sqrt(state.attempts[task] + 1)
+        noise = std * jnp.abs(jax.random.normal(noise_key, (num_tasks + 1,)))
         return backchain(tie_key, known.at[task].add(noise), task)
 
     @jax.jit

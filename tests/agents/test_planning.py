@@ -2,10 +2,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from intrinsic_control.agents.goal_practice import AimedStep
 
 from intrinsic_control import agents, options, replay, rewards, task_graphs, trees
 from intrinsic_control.agents import attempts
-from intrinsic_control.agents.goal_practice import AimedStep
 from intrinsic_control.options.chain import goal_observation
 from intrinsic_control.types import Transition
 

@@ -31,20 +31,22 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
         return leaf if batched else jax.lax.broadcast(leaf, (env.num_envs,))
 
     @jax.jit
-    def record(key: Array, params: Tree, surprise_state: Tree) -> Tree:
+    def record(key: Array, params: Tree, model: Tree) -> Tree:
         start_key, steps_key = jax.random.split(key)
 
         def once(actor: rollout.Actor, key: Array) -> tuple[rollout.Actor, Tree]:
-            after, transition, following = rollout.step(key, env, policy, params, actor)
+            after, transition, extras = rollout.step(key, env, policy, params, actor)
             step = {
                 "state": jax.tree.map(of_each, actor.env_state) if env.render else (),
-                "following": following,
+                "aim": extras.goal,
                 "goal": transition.obs["goals"][:, shown],
                 "done": transition.done,
                 "success": after.timestep.info["success"],
             }
             if isinstance(parts.surprise, Surprise):
-                errors, limit = parts.surprise.errors(surprise_state, plain_transitions(transition))
+                errors, limit = parts.surprise.errors(
+                    model.learner, plain_transitions(transition, extras.action)
+                )
                 step["surprise"] = errors / limit[None] * ~transition.terminated[:, None]
             return after, step
 
@@ -56,8 +58,8 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
         for index in range(0, length, -(-length // _MOST_FRAMES)):
             step = trees.index(episode, index)
             marks = {f"goal: {names[shown]}": step["goal"]}
-            if step["following"].task != shown:
-                marks[f"subgoal: {names[step['following'].task]}"] = step["following"].goal
+            if step["aim"].task != shown:
+                marks[f"subgoal: {names[step['aim'].task]}"] = step["aim"].place
             assert env.render
             yield env.render(step["state"], marks)
 
@@ -69,7 +71,9 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
         if "plans" not in run.summary:
             raise checks.UsageError("planning_pictures needs the evaluator experiment.competence")
         params, rows, plans = run.state.params, run.folder.metrics(), run.summary["plans"]
-        steps = jax.device_get(record(jax.random.key(0), params, run.state.agent_state.surprise))
+        steps = jax.device_get(
+            record(jax.random.key(0), params, run.state.agent_state.manager.surprise)
+        )
         ends = np.where(steps["done"].any(axis=0), steps["done"].argmax(axis=0), decisions - 1)
         chosen = steps["success"][ends, np.arange(env.num_envs)].argmax()
         episode = trees.index(steps, np.s_[: ends[chosen] + 1, chosen])
@@ -81,7 +85,7 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
         if rows:
             figures |= {"competence": charts.competence(rows), "practice": charts.practice(rows)}
         if "surprise" in episode:
-            tasks, times = episode["following"].task, np.arange(ends[chosen] + 1)
+            tasks, times = episode["aim"].task, np.arange(ends[chosen] + 1)
             times *= env.steps_per_action
             ratios = {
                 name: episode["surprise"][:, mask].max(axis=1)

@@ -52,7 +52,7 @@ def competence(
     def evaluator(key: Array, state: TrainState, *, final: bool) -> dict[str, Any]:
         rounds = [measure(key, n, state.params) for n in range(final_rounds if final else 1)]
         solved, cut, plans, chances = zip(*jax.device_get(rounds), strict=True)
-        learned = state.agent_state
+        learned = state.agent_state.manager
         practice = counters.total(learned.practice_laps, learned.practice) * env.steps_per_action
 
         def named(values: np.ndarray) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from intrinsic_control.experiment.training import rollout
 from intrinsic_control.experiment.training.evaluation import MAX_STEPS, cut_short, evaluate
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.options import Hierarchy, OptionStep, random_manager
-from intrinsic_control.options.call_and_return import option_step
+from intrinsic_control.options.executor import option_step
 from intrinsic_control.types import Array, Env, Policy, Tree
 
 
@@ -55,7 +55,9 @@ def measure_steering(
     start_key, steps_key = jax.random.split(key)
 
     def payouts(before: rollout.Actor, after: rollout.Actor) -> Array:
-        step = option_step(before.carry, before.timestep, after.carry.features)
+        step = option_step(
+            before.carry, before.timestep, after.carry.features, hide_goal=policy.hide_goal
+        )
         return jax.vmap(goal_rewards)(step)
 
     shapes = jax.eval_shape(lambda: rollout.start(start_key, env, policy, params))

@@ -48,15 +48,19 @@ def trainer(env: Env, agent: Agent) -> Trainer:
     depend on how a run is cut into calls of `advance`.
     """
 
+    steps = agent.unroll_length * env.num_envs * env.steps_per_action
+
     @jax.jit  # Traced once for both `init`, which needs the metrics' names, and `advance`.
     def iterate(key: Array, state: TrainState) -> tuple[TrainState, Metrics]:
         act_key, learn_key = jax.random.split(jax.random.fold_in(key, state.iteration))
-        actor = devices.spread(state.actor)
+        actor = devices.shard(state.actor)
         actor, trajectory = rollout.unroll(
             act_key, env, agent.policy, state.params, actor, length=agent.unroll_length
         )
+        clock = jnp.full(trajectory.transitions.reward.shape, steps, jnp.float32) * state.iteration
+        timed = trajectory._replace(info={**trajectory.info, "env_steps": clock})
         agent_state, params, metrics = agent.learn(
-            learn_key, state.agent_state, state.params, trajectory
+            learn_key, state.agent_state, state.params, timed
         )
         finished = episodes.update(state.episodes, trajectory)
         return TrainState(state.iteration + 1, params, agent_state, actor, finished, {}), metrics
@@ -106,7 +110,6 @@ def trainer(env: Env, agent: Agent) -> Trainer:
             episodes=state.episodes._replace(running=jnp.zeros(env.num_envs, jnp.float32)),
         )
 
-    steps = agent.unroll_length * env.num_envs * env.steps_per_action
     return Trainer(init, advance, steps, step, restart)
 
 

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from intrinsic_control.options.chain import Chain
-from intrinsic_control.task_graphs import Attempt, TaskSpace
+from intrinsic_control.task_graphs.plans import Plan
+from intrinsic_control.task_graphs.selectors import Attempt
+from intrinsic_control.task_graphs.spaces import TaskSpace
 from intrinsic_control.types import Array
 
 
@@ -28,14 +29,14 @@ def init(space: TaskSpace) -> Tracker:
 
 def observe(
     tracker: Tracker,
-    chain: Chain,
+    begun: Array,
     observation: Array,
     next_observation: Array,
     surprise: Array,
     success: Array,
 ) -> Tracker:
-    """Accounts for one decision; `surprise` is [K]."""
-    entered = (jnp.arange(len(surprise)) == chain.task) & (chain.elapsed == 0) & ~tracker.surprised
+    """Accounts for one decision; `surprise` is [K], and `begun` the task whose stage begins with it."""
+    entered = (jnp.arange(len(surprise)) == begun) & ~tracker.surprised
     points = jnp.where(entered[:, None], observation[None], tracker.turning_points)
     first_surprise = (surprise > 0) & ~tracker.surprised
     points = jnp.where(first_surprise[:, None], next_observation[None], points)
@@ -43,7 +44,9 @@ def observe(
     return Tracker(tracker.decisions + 1, unsolved, tracker.surprised | first_surprise, points)
 
 
-def conclude(tracker: Tracker, chain: Chain, *, decision_limit: float) -> tuple[Attempt, Array]:
+def conclude(
+    tracker: Tracker, plan: Plan, stage: Array, failed: Array, *, decision_limit: float
+) -> tuple[Attempt, Array]:
     """The finished episode as an attempt, and which of its turning points [K] are positives.
 
     These are the paper's: a surprise, or a switch to a task that then succeeded. A task counts
@@ -51,6 +54,6 @@ def conclude(tracker: Tracker, chain: Chain, *, decision_limit: float) -> tuple[
     """
     success = tracker.unsolved < tracker.decisions
     duration = jnp.minimum((tracker.unsolved + success) / decision_limit, 1.0)
-    solved = chain.plan.tasks_until(chain.stage - 1 + (success & ~chain.failed))
-    positive = tracker.surprised | (solved & ~chain.plan.tasks_until(0))
-    return Attempt(chain.plan, success, duration, tracker.surprised), positive
+    solved = plan.tasks_until(stage - 1 + (success & ~failed))
+    positive = tracker.surprised | (solved & ~plan.tasks_until(0))
+    return Attempt(plan, success, duration, tracker.surprised), positive

@@ -1,0 +1,84 @@
+"""Hierarchical Actor-Critic (Levy et al., 2019): each level proposes subgoals for the next, and
+all learn at once, from hindsight actions, hindsight goals and subgoal tests."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax.numpy as jnp
+import optax
+
+from intrinsic_control import agents, checks, experiment, learners, networks, options, subgoals
+from intrinsic_control.types import Agent, Array, Box, Env, SMDPTransition, Tree
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(experiment.ControlConfig):
+    """Trains HAC on any task with a goal and continuous actions."""
+
+    env: str = "PointMaze_UMaze-v3"
+    steps: int = 150_000
+    out: Path = Path("runs/hac")
+    horizons: tuple[int, ...] = (10,)
+    """The most steps of a subgoal, from the top down. `--horizons 40 10` gives three levels."""
+    goal_range: tuple[float, float] = (-1.5, 1.5)
+    """Of a subgoal's coordinates."""
+    test_share: float = 0.3
+    """Of the subgoals, which are followed without exploration, and penalized if missed."""
+    discount: float = 0.9
+    """Per decision. No value is below that of never arriving, which is also the penalty."""
+    noise: float = 0.1
+    random_share: float = 0.2
+    unroll_length: int = 10
+    manager_updates: int = 16
+
+
+def make_agent(config: Config, env: Env) -> Agent:
+    checks.in_range(0, 0.9999, discount=config.discount)
+    goals = subgoals.coordinates(lambda obs: obs["achieved_goal"], radius=config.radius(env))
+    subgoal_spec = Box(env.observation_spec["achieved_goal"].shape, *config.goal_range)
+    worst = -1 / (1 - config.discount)
+
+    def level(spec: Box, updates: int, **settings: Tree) -> Agent:
+        ddpg = learners.ddpg(
+            actor=networks.mlp(config.hidden, learners.action_size(spec)),
+            critic=networks.mlp(config.hidden, 1),
+            optimizer=optax.adam(config.learning_rate),
+            action_spec=spec,
+            discount=config.discount,
+            target_step=config.target_step,
+            noise=config.noise,
+            random_share=config.random_share,
+            action_penalty=0.1,
+            value_range=(worst, 0.0),
+        )
+        replay = agents.Replay(
+            updates=updates,
+            batch_size=config.batch_size,
+            capacity=config.capacity,
+            warmup=config.warmup,
+        )
+        ddpg = learners.standardized(ddpg, agents.with_way_to_goal)
+        return agents.level(ddpg, replay=replay, unroll_length=config.unroll_length, **settings)
+
+    def penalized(option: SMDPTransition) -> Array:
+        return jnp.where(option.tested & ~option.succeeded, worst, option.reward)
+
+    managers = [
+        level(
+            subgoal_spec,
+            config.manager_updates,
+            terminate=options.after(horizon),
+            succeed=goals.reached,
+            worker_reward=goals.reward,
+            test_share=config.test_share,
+            relabel=subgoals.hindsight(goals, actions=goals),
+            reward=penalized,
+        )
+        for horizon in config.horizons
+    ]
+    worker = level(env.action_spec, config.updates, relabel=subgoals.hindsight(goals))
+    return agents.hierarchy(*managers, worker)
+
+
+if __name__ == "__main__":
+    experiment.command_line(lambda config: experiment.run_control(config, make_agent), Config)

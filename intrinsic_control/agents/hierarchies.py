@@ -1,0 +1,190 @@
+"""Stacks levels: one executor acts for them, and each learns from its own stream."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from intrinsic_control import options
+from intrinsic_control._core import checks, encoding, observations, trees
+from intrinsic_control.agents import option_stats, streams
+from intrinsic_control.agents.levels import Level, as_agent
+from intrinsic_control.agents.streams import Stream, Training, named
+from intrinsic_control.types import Agent, Array, Network, Policy, TimeStep, Trajectory, Tree
+
+
+class HierarchyState(NamedTuple):
+    worker: Tree
+    manager: Tree
+    iterations: Array
+    options: option_stats.OptionStats
+
+
+def hierarchy(
+    *levels: Agent,
+    encoder: Network = encoding.IDENTITY,
+    target_encoder: bool = False,
+    target_period: int = 10_000,
+) -> Agent:
+    """Stacks any number of `level`s, the highest first. The lowest may be any agent, such as
+    another hierarchy.
+
+    Each level sets the goals of the next, which sees {"obs": ..., "goal": ...} and, unless its
+    manager has `hide_goal=False`, no other goal. The parameters are a dict of "encoder", "manager"
+    and "worker", which holds the rest in the same way.
+
+    Args:
+        encoder: all levels see its embedding. The top two train it, if they are on-policy and have
+            no encoder of their own.
+        target_encoder: take the features of an `OptionStep` from a copy of the encoder, which is
+            refreshed after every `target_period` steps of each environment.
+    """
+    if not levels or not all(isinstance(each, Agent) for each in levels):
+        raise checks.UsageError("hierarchy takes one or more results of agents.level")
+    top, *rest = levels
+    if not rest:
+        if getattr(top, "option", None) or encoder is not encoding.IDENTITY:
+            given = ", ".join(getattr(top, "option", ())) or "a shared encoder"
+            raise checks.UsageError(f"the lowest level has no options, so it cannot take {given}")
+        return top
+    worker = hierarchy(*rest)
+    if not isinstance(top, Level) or isinstance(top.policy, options.Hierarchy):
+        raise checks.UsageError("a manager must be one agents.level; list all levels in turn")
+    direct = isinstance(worker, Level) and not isinstance(worker.policy, options.Hierarchy)
+    policy = options.call_and_return(
+        manager=top.policy,
+        worker=worker.policy,
+        encoder=encoder,
+        target_encoder=target_encoder,
+        **{
+            "hide_goal": True,
+            **top.option,
+            "subepisodes": top.option.get("subepisodes") or not direct,
+        },
+    )
+    return stacked(policy, top, worker, target_period=target_period)
+
+
+def stacked(
+    policy: options.Hierarchy, manager: Level, worker: Agent, *, target_period: int = 10_000
+) -> Level:
+    """The agent in which `manager` and `worker` train the levels of `policy`."""
+    if isinstance(policy.terminate, options.LearnedTermination):
+        raise checks.UsageError(
+            "this agent trains no LearnedTermination; agents.option_critic does"
+        )
+    above, below = manager.training, getattr(worker, "training", None) or _adopted(worker)
+    assert above
+    trained = any(getattr(x, "trains_shared_encoder", False) for x in (manager, worker))
+    if (
+        policy.encoder is not encoding.IDENTITY
+        and not trained
+        and (manager.greedy or worker.greedy)
+    ):
+        raise checks.UsageError("replay trains no shared encoder; give each level its own network")
+
+    def init(key: Array, params: Tree, whole: Stream) -> tuple[Tree, Tree]:
+        keys, shared = jax.random.split(key), params["encoder"]
+        return (
+            below.init(keys[0], (shared, params["worker"]), streams.of_worker(policy, whole)),
+            above.init(keys[1], (shared, params["manager"]), streams.of_manager(policy, whole)),
+        )
+
+    def learn(key: Array, states: Tree, params: Tree, whole: Stream) -> Tree:
+        _, worker_key, manager_key = jax.random.split(key, 3)
+        steps = streams.of_worker(policy, whole)
+        lower, (shared, acting), metrics = below.learn(
+            worker_key, states[0], (params["encoder"], params["worker"]), steps
+        )
+
+        def worker_actions(obs: Tree, goal: Tree) -> Tree:
+            seen = steps.seen(shared, streams.worker_obs(policy, obs, goal))
+            return _first_action(key, worker.greedy or worker.policy, acting, seen)
+
+        decisions = streams.of_manager(policy, whole)._replace(worker_actions=worker_actions)
+        upper, (shared, choosing), found = above.learn(
+            manager_key, states[1], (shared, params["manager"]), decisions
+        )
+        params = {**params, "encoder": shared, "worker": acting, "manager": choosing}
+        return (lower, upper), params, named("worker", metrics) | named("manager", found)
+
+    def restart(states: Tree, params: Tree, whole: Stream) -> tuple[Tree, Tree]:
+        shared = params["encoder"]
+        return (
+            below.restart(states[0], (shared, params["worker"]), streams.of_worker(policy, whole)),
+            above.restart(
+                states[1], (shared, params["manager"]), streams.of_manager(policy, whole)
+            ),
+        )
+
+    # A policy that was wrapped after its level was made has no known greedy form.
+    known = manager.policy is policy.manager and worker.policy is policy.worker
+    greedy = None
+    if known and (manager.greedy or worker.greedy):
+        both = {
+            "manager": manager.greedy or manager.policy,
+            "worker": worker.greedy or worker.policy,
+        }
+        greedy = policy.rebuilt(**both)
+    training = of_hierarchy(policy, Training(init, learn, restart), target_period=target_period)
+    return as_agent(policy, training, worker.unroll_length, greedy=greedy, name="")
+
+
+def of_hierarchy(policy: options.Hierarchy, levels: Training, *, target_period: int) -> Training:
+    """Adds the options' statistics, and the encoder's moments and target.
+
+    `levels` takes the hierarchy's own parameters, and its state is (the worker's, the manager's).
+    """
+    checks.count(target_period=target_period)
+    can_succeed = bool(policy.succeed or getattr(policy.manager, "exit", None))
+
+    def goal_spec(whole: Stream) -> Tree:
+        return observations.spec_of(trees.index(whole.extras.worker_timestep, 0))["goal"]
+
+    def init(key: Array, params: Tree, stream: Stream) -> HierarchyState:
+        whole = stream.detached(params[0])
+        stats = option_stats.init(goal_spec(whole))
+        worker, manager = levels.init(key, params[1], whole)
+        return HierarchyState(worker, manager, jnp.int32(0), stats)
+
+    def learn(key: Array, state: HierarchyState, params: Tree, stream: Stream) -> Tree:
+        whole = stream.detached(params[0])
+        (worker, manager), own, metrics = levels.learn(key, state[:2], params[1], whole)
+        obs, iterations = trees.merge(whole.transitions.obs), state.iterations + 1
+        own = {**own, "encoder": encoding.observe(policy.encoder, own["encoder"], obs)}
+        if "target" in own:
+            due = iterations % max(target_period // len(whole.episode_ended), 1) == 0
+            own["target"] = trees.select(due, own["encoder"], own["target"])
+        stats, found = option_stats.update(
+            state.options, whole.extras, goal_spec(whole), can_succeed=can_succeed
+        )
+        found["worker/reward_per_step"] = whole.next_extras.worker_timestep.reward.mean()
+        return HierarchyState(worker, manager, iterations, stats), (params[0], own), metrics | found
+
+    def restart(state: HierarchyState, params: Tree, stream: Stream) -> HierarchyState:
+        worker, manager = levels.restart(state[:2], params[1], stream.detached(params[0]))
+        return state._replace(worker=worker, manager=manager)
+
+    return Training(init, learn, restart)
+
+
+def _adopted(agent: Agent) -> Training:
+    """Any agent as a worker. To it, each option is an episode."""
+
+    def learn(key: Array, state: Tree, params: Tree, stream: Stream) -> Tree:
+        own = stream.detached(params[0])
+        trajectory = Trajectory(own.transitions, own.info, own.extras, own.carry, own.timestep)
+        state, learned, metrics = agent.learn(key, state, params[1], trajectory)
+        return state, (params[0], learned), metrics
+
+    return Training(
+        lambda key, params, stream: agent.init(key, params[1], stream.timestep),
+        learn,
+        lambda state, params, stream: agent.restart(state, params[1], stream.timestep),
+    )
+
+
+def _first_action(key: Array, policy: Policy, params: Tree, obs: Tree) -> Tree:
+    never = jnp.zeros(len(jax.tree.leaves(obs)[0]), bool)
+    timestep = TimeStep(obs, obs, never.astype(jnp.float32), never, never, {})
+    return policy.act(key, params, policy.initial_carry(key, params, timestep), timestep)[1]

@@ -1,0 +1,140 @@
+"""What a level learns from: the transitions of its own SMDP, as the executor has emitted them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+
+from intrinsic_control._core import encoding, goals, observations, trees
+from intrinsic_control.options.executor import Hierarchy, manager_view
+from intrinsic_control.types import Array, Metrics, TimeStep, Trajectory, Transition, Tree
+
+
+def _as_it_is(obs: Tree) -> Tree:
+    return obs
+
+
+def _no_encoder(params: Tree, obs: Tree, activations: Tree) -> Tree:
+    return obs
+
+
+class Stream(NamedTuple):
+    """Arrays are [T, B, ...]. The policy was shown `embed(an encoder's params, prepare(obs))`."""
+
+    transitions: Tree
+    """A `Transition`, or a manager's `SMDPTransition`, between observations of `spec`."""
+    extras: Tree
+    next_extras: Tree
+    """Of the decision that followed each. After the last step, that one is never played."""
+    info: dict[str, Array]
+    carry: Tree
+    timestep: TimeStep
+    episode_ended: Array
+    """To a worker's learner each option is an episode, but HER looks beyond that."""
+    spec: Tree
+    mask: Array | None = None
+    """Which of a manager's rows hold a transition."""
+    bonus: Array | None = None
+    prepare: Callable[[Tree], Tree] = _as_it_is
+    embed: Callable[[Tree, Tree, Tree], Tree] = _no_encoder
+    activations: Tree = None
+    embedded: Transition | None = None
+    """`transitions` as they were shown, where the executor has that at hand."""
+    steps: "Stream | None" = None
+    """For a manager, the stream of the whole hierarchy."""
+    worker_actions: Callable[[Tree, Tree], Tree] | None = None
+    """For a manager: (obs, goals) -> what today's worker would do, for a batch."""
+
+    def seen(self, encoder_params: Tree, obs: Tree) -> Tree:
+        """A batch [N, ...] as the policy is shown it."""
+        return trees.index(
+            self.embed(encoder_params, self.prepare(trees.index(obs, None)), None), 0
+        )
+
+    def detached(self, encoder_params: Tree) -> "Stream":
+        """For a level that leaves the encoder above it alone."""
+        plain = self._replace(embed=_no_encoder, activations=None, embedded=None)
+        if self.embedded is not None:
+            return plain._replace(
+                transitions=self.embedded, spec=observations.spec_of(self.timestep)
+            )
+        return plain._replace(prepare=lambda x: self.embed(encoder_params, self.prepare(x), None))
+
+
+class LevelState(NamedTuple):
+    learner: Tree = None
+    reward: Tree = None
+    bonus: Tree = None
+    buffer: Tree = None
+    """Replay, or an on-policy manager's queue."""
+    recent: Tree = None
+    """The last steps, for an off-policy correction."""
+    clock: Tree = None
+    """A manager's updates, or from replay its steps of warmup."""
+    metrics: Tree = None
+    """A manager's latest."""
+
+
+class Training(NamedTuple):
+    """How a level learns. `params` is the pair (a shared encoder's, the level's own)."""
+
+    init: Callable[[Array, Tree, Stream], Tree]
+    """(key, params, a stream with the right shapes) -> state"""
+    learn: Callable[[Array, Tree, Tree, Stream], tuple[Tree, Tree, Metrics]]
+    """(key, state, params, stream) -> (state, params, metrics)"""
+    restart: Callable[[Tree, Tree, Stream], Tree] = lambda state, params, stream: state
+
+
+def named(prefix: str, metrics: Metrics) -> Metrics:
+    return {f"{prefix}/{name}": value for name, value in metrics.items()}
+
+
+def of_trajectory(trajectory: Trajectory, closing: Tree) -> Stream:
+    """`closing` are the extras of one more decision."""
+    steps, info, extras, carry, timestep = trajectory
+    following = trees.append(trees.index(extras, slice(1, None)), closing)
+    spec = observations.spec_of(timestep)
+    return Stream(steps, extras, following, info, carry, timestep, steps.done, spec)
+
+
+def of_worker(policy: Hierarchy, whole: Stream) -> Stream:
+    extras, after = whole.extras, whole.next_extras
+    result = after.worker_timestep
+    # No return crosses a change of goal; it bootstraps from the value under the old one.
+    result = result._replace(truncated=after.decided & ~result.terminated)
+    shown = Transition.between(extras.worker_timestep.obs, extras.action, result)
+    spec = observations.spec_of(timestep := trees.index(after.worker_timestep, -1))
+    raw = partial(worker_obs, policy)
+    steps = shown._replace(
+        obs=raw(whole.transitions.obs, extras.goal),
+        next_obs=raw(whole.transitions.next_obs, result.final_obs["goal"]),
+    )
+
+    def embed(params: Tree, obs: Tree, activations: Tree) -> Tree:
+        seen = encoding.embed_steps(policy.encoder, params, obs["obs"], activations)
+        return goals.joined(goals.state(seen) if policy.hide_goal else seen, obs["goal"])
+
+    own = extras.worker, after.worker, whole.info, whole.carry.worker, timestep
+    stream = Stream(steps, *own, whole.transitions.done, raw(whole.spec, spec["goal"]), embed=embed)
+    identity = policy.encoder is encoding.IDENTITY
+    return stream._replace(activations=extras.activations, embedded=None if identity else shown)
+
+
+def of_manager(policy: Hierarchy, whole: Stream) -> Stream:
+    extras = whole.extras
+
+    def embed(params: Tree, obs: Tree, activations: Tree) -> Tree:
+        seen = encoding.embed_steps(policy.encoder, params, obs)
+        state = goals.state(obs) if policy.hide_goal else obs
+        return jax.vmap(partial(manager_view, policy.initiation))(seen, state)
+
+    own = extras.option_extras, extras.manager, whole.info, whole.carry.manager, whole.timestep
+    options = extras.option
+    return Stream(options, *own, options.done, whole.spec, extras.ended, embed=embed, steps=whole)
+
+
+def worker_obs(policy: Hierarchy, obs: Tree, goal: Tree) -> Tree:
+    """Before the encoder, which needs the whole observation."""
+    hidden = policy.hide_goal and policy.encoder is encoding.IDENTITY
+    return goals.joined(goals.state(obs) if hidden else obs, goal)
