@@ -15,6 +15,7 @@ from intrinsic_control.envs.worlds.arena.tasks import arena
 from intrinsic_control.envs.worlds.four_rooms import four_rooms
 from intrinsic_control.envs.worlds.hook.tasks import hook_robot
 from intrinsic_control.envs.worlds.key_door import key_door
+from intrinsic_control.envs.worlds.point_mass import point_mass
 from intrinsic_control.envs.worlds.stochastic_chain import stochastic_chain
 from intrinsic_control.envs.wrappers.goal_envs import (
     goal_vectors,
@@ -47,6 +48,7 @@ __all__ = [
     "make",
     "paid_for_progress",
     "parse_options",
+    "point_mass",
     "require_goal",
     "simulator_seeds",
     "stochastic_chain",

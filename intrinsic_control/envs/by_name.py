@@ -16,6 +16,7 @@ from intrinsic_control.envs.worlds.arena.tasks import arena
 from intrinsic_control.envs.worlds.four_rooms import four_rooms
 from intrinsic_control.envs.worlds.hook.tasks import hook_robot
 from intrinsic_control.envs.worlds.key_door import key_door
+from intrinsic_control.envs.worlds.point_mass import point_mass
 from intrinsic_control.envs.worlds.stochastic_chain import stochastic_chain
 from intrinsic_control.envs.wrappers.goal_envs import tasks_in_turn
 from intrinsic_control.types import Env
@@ -26,6 +27,7 @@ _BUILT_IN: dict[str, Any] = {
     "KeyDoor": key_door,
     "FourRooms": four_rooms,
     "Chain": stochastic_chain,
+    "PointMass": point_mass,
 }
 _TASK_LISTS = {
     "gymnax": lambda gymnax: gymnax.registered_envs,

@@ -55,3 +55,22 @@ def test_mistakes_in_a_world_are_named_before_training(mistake, message):
     }
     with pytest.raises(ValueError, match=message):
         envs.from_world(**world | mistake, success_radius=1, time_limit=9, num_envs=1).reset(KEY)
+
+
+def test_the_point_mass_pays_near_its_goal_and_stops_at_the_walls():
+    env = envs.make("pointmass", num_envs=64, seed=0)
+
+    def to_goal_or_wall(key, step):
+        to_goal = 20 * (step.obs["desired_goal"] - step.obs["achieved_goal"])
+        return to_goal.at[0].set(jnp.array([3.0, -0.5]))
+
+    played = experiment.rollout.play(KEY, env, always(to_goal_or_wall), (), steps=51)
+    steps, success = jax.device_get((played.transitions, played.info["success"]))
+    path = np.clip(np.arange(1, 51)[:, None] * [0.05, -0.025], -1, 1)
+    np.testing.assert_allclose(steps.next_obs["observation"][:50, 0], path, atol=1e-5)
+    goals = steps.obs["desired_goal"]
+    near = np.linalg.norm(steps.next_obs["achieved_goal"] - goals, axis=-1) <= env.success_radius
+    assert (steps.reward == near).all() and (success == near).all() and near[17:50, 1:].all()
+    assert not steps.terminated.any() and np.flatnonzero(steps.truncated[:, 0]).tolist() == [49]
+    assert 0.85 < np.abs(goals).max() <= 0.9 and (goals[50] != goals[49]).all()
+    assert not steps.obs["observation"][[0, 50]].any() and env.success_radius == 0.15
