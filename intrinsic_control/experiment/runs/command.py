@@ -10,13 +10,11 @@ from typing import Any, NoReturn, TypeVar
 import jax
 import platformdirs
 
-from intrinsic_control._core import checks
-from intrinsic_control._core import devices
-from intrinsic_control.experiment.storage import files
-from intrinsic_control.experiment.runs import flags
-from intrinsic_control.experiment.runs import interrupts
+from intrinsic_control._core import checks, devices
+from intrinsic_control.experiment.runs import flags, interrupts
 from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.runs.logbook import Diverged
+from intrinsic_control.experiment.storage import files
 
 Config = TypeVar("Config", bound=RunConfig)
 _CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES

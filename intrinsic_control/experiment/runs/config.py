@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 import tyro
 
 from intrinsic_control._core import checks
-from intrinsic_control.experiment.storage import settings
 from intrinsic_control.experiment.runs import sweeps
+from intrinsic_control.experiment.storage import settings
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 
 _OF_ONE_CALL = {"out", "evaluate", "draw", "data_parallel", "distributed", "cluster"}

@@ -9,9 +9,8 @@ from typing import Any, TypeVar
 import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
+from intrinsic_control.experiment.runs.config import MAY_DIFFER, RunConfig
 from intrinsic_control.experiment.storage import settings
-from intrinsic_control.experiment.runs.config import MAY_DIFFER
-from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 
 Config = TypeVar("Config", bound=RunConfig)

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 
 from intrinsic_control._core.checks import UsageError
-from intrinsic_control.experiment.training import episodes
 from intrinsic_control.experiment.analysis import statistics
 from intrinsic_control.experiment.runs.program import run_keys
 from intrinsic_control.experiment.storage.run_folder import RunFolder
+from intrinsic_control.experiment.training import episodes
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.types import Agent, Array, Tree
 

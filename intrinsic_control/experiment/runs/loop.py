@@ -8,13 +8,11 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from intrinsic_control.experiment.storage import hosts
-from intrinsic_control.experiment.runs import interrupts
-from intrinsic_control.experiment.runs import logbook
-from intrinsic_control.experiment.runs import progress
+from intrinsic_control.experiment.runs import interrupts, logbook, progress
 from intrinsic_control.experiment.runs.logbook import Row
-from intrinsic_control.experiment.storage.run_folder import RunFolder
 from intrinsic_control.experiment.runs.session import Session
+from intrinsic_control.experiment.storage import hosts
+from intrinsic_control.experiment.storage.run_folder import RunFolder
 
 Logger = Callable[[RunFolder, Row], None]
 _SECONDS_PER_CALL = 0.5  # How long Ctrl-C and the progress bar wait for the device.

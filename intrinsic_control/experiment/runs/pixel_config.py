@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from intrinsic_control._core import checks
 from intrinsic_control import envs
+from intrinsic_control._core import checks
 from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.types import Env
 

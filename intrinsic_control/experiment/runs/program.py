@@ -10,19 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from intrinsic_control._core import checks
-from intrinsic_control._core import devices
 from intrinsic_control import envs
-from intrinsic_control._core import trees
+from intrinsic_control._core import checks, devices, trees
 from intrinsic_control._core.checks import UsageError
-from intrinsic_control.experiment.storage import hosts
-from intrinsic_control.experiment.training import limits
-from intrinsic_control.experiment.storage import stored_arrays
 from intrinsic_control.experiment.runs import sweeps
 from intrinsic_control.experiment.runs.config import RunConfig
-from intrinsic_control.experiment.training.trainer import Trainer
-from intrinsic_control.experiment.training.trainer import TrainState
-from intrinsic_control.experiment.training.trainer import trainer
+from intrinsic_control.experiment.storage import hosts, stored_arrays
+from intrinsic_control.experiment.training import limits
+from intrinsic_control.experiment.training.trainer import Trainer, TrainState, trainer
 from intrinsic_control.types import Agent, Array, ArrayLike, Env, Tree
 
 _RUNS_ONCE = {"xla_backend_optimization_level": 0}  # Optimising would cost more than it saves.

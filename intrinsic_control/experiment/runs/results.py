@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from intrinsic_control.experiment.analysis import curves
-from intrinsic_control.experiment.training import episodes
-from intrinsic_control.experiment.storage import files
-from intrinsic_control.experiment.storage import hosts
 from intrinsic_control.experiment.runs import logbook
-from intrinsic_control.experiment.runs.logbook import Row
-from intrinsic_control.experiment.runs.logbook import Run
+from intrinsic_control.experiment.runs.logbook import Row, Run
 from intrinsic_control.experiment.runs.session import Session
+from intrinsic_control.experiment.storage import files, hosts
+from intrinsic_control.experiment.training import episodes
 
 _UNDRAWN = ".undrawn"  # A file that is there while pictures are owed.
 
