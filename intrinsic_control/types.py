@@ -88,8 +88,8 @@ class Env:
         for name in ("reset", "step", "exchange"):
             if function := getattr(self, name):
                 inner = function.function if isinstance(function, _Describing) else function
-                told = _Describing(inner, specs if specs.has_categories else None)
-                object.__setattr__(self, name, told)
+                describing = _Describing(inner, specs if specs.has_categories else None)
+                object.__setattr__(self, name, describing)
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,13 +28,14 @@ from intrinsic_control.experiment.analysis.steering import (
 from intrinsic_control.experiment.runs.command import command_line
 from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.runs.control import ControlConfig, run_control
-from intrinsic_control.experiment.runs.logbook import Diverged, Evaluator, Run, Setup
+from intrinsic_control.experiment.runs.logbook import Diverged, Setup
 from intrinsic_control.experiment.runs.pixel_config import PixelConfig
 from intrinsic_control.experiment.runs.runner import run
 from intrinsic_control.experiment.runs.task_config import TaskConfig
+from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 from intrinsic_control.experiment.training import rollout
-from intrinsic_control.experiment.training.evaluation import Results, evaluate
+from intrinsic_control.experiment.training.evaluation import Evaluator, Results, evaluate
 from intrinsic_control.experiment.training.trainer import Trainer, TrainState, trainer
 
 __all__ = [

@@ -69,7 +69,7 @@ def test_a_resumed_run_shows_its_present_speed(toy, tmp_path, monkeypatch, capsy
     ticks = itertools.count()
     for steps, seconds_per_tick in [(800, 1e-6), (808, 4.0)]:
         clock = SimpleNamespace(monotonic=lambda unit=seconds_per_tick: unit * next(ticks))
-        monkeypatch.setattr(experiment.session, "time", clock)
+        monkeypatch.setattr(experiment.runs.session, "time", clock)
         toy.train(tmp_path, steps=steps)
     assert "808/808 steps  2/s" in capsys.readouterr().out
 

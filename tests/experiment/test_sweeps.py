@@ -11,6 +11,7 @@ import optax
 import pytest
 
 from intrinsic_control import agents, envs, experiment, learners, networks, replay, trees
+from intrinsic_control.experiment.runs import program
 
 GRID = {"num_seeds": 3, "seed": 5, "sweep": {"step_size": [0.1, 0.3]}}
 FLAGS = ["--num-seeds=3", "--seed=5", "--sweep", "Step-Size=0.1,.3"]
@@ -160,10 +161,10 @@ def test_a_data_parallel_run_equals_the_run_on_one_device(make, tmp_path):
     )
     assert_close(shared.state, alone.state, 1e-3)
     config = experiment.RunConfig(data_parallel=True)
-    program = experiment.program.Program(config, env, lambda _: make(env))
-    program.start(shared.state)
+    compiled = program.Program(config, env, lambda _: make(env))
+    compiled.start(shared.state)
     # The gradient of the first layer, [3, 8], is summed over the devices.
-    sums = [line for line in program._advance.as_text().splitlines() if " all-reduce(" in line]
+    sums = [line for line in compiled._advance.as_text().splitlines() if " all-reduce(" in line]
     assert any("f32[8,3]" in line or "f32[3,8]" in line for line in sums)
 
 
@@ -192,9 +193,9 @@ def test_vmapped_training_copies_no_replay_buffer():
     trainer = experiment.trainer(env, sac(env))
     keys = jax.random.split(jax.random.key(0), 2)
     states = jax.eval_shape(jax.vmap(trainer.init), keys)
-    program = jax.make_jaxpr(jax.vmap(trainer.advance, (0, 0, None)))(keys, states, 5)
-    assert "f32[2,512,1,3] = scatter" in str(program)
-    assert "f32[2,512,1,3] = select_n" not in str(program)
+    traced = jax.make_jaxpr(jax.vmap(trainer.advance, (0, 0, None)))(keys, states, 5)
+    assert "f32[2,512,1,3] = scatter" in str(traced)
+    assert "f32[2,512,1,3] = select_n" not in str(traced)
 
 
 def test_a_stored_run_of_format_1_opens_and_goes_on(tmp_path, run):
@@ -239,4 +240,4 @@ def test_scores_that_are_nan_or_only_final_do_not_stop_a_sweep(toy, tmp_path):
 def test_only_tasks_that_never_call_the_host_use_several_cpu_devices(settings):
     config = experiment.RunConfig(**settings)
     made = envs.hook_robot(num_envs=4), envs.four_rooms(num_envs=4)
-    assert [experiment.program._mesh(config, env, 4).size for env in made] == [1, 4]
+    assert [program._mesh(config, env, 4).size for env in made] == [1, 4]

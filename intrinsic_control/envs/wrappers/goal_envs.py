@@ -1,4 +1,4 @@
-"""Tasks with one goal, whose observations hold "achieved_goal" and "desired_goal"."""
+"""Goal-conditioned tasks, whose observations hold "achieved_goal" and "desired_goal"."""
 
 from dataclasses import dataclass, replace
 
@@ -55,7 +55,7 @@ def tasks_in_turn(env: TaskEnv) -> TasksInTurn:
             "desired_goal": obs["goals"][rows, task],
         }
 
-    def told(timestep: TimeStep, task: Array, next_task: Array) -> TimeStep:
+    def with_task(timestep: TimeStep, task: Array, next_task: Array) -> TimeStep:
         return timestep._replace(
             obs=view(timestep.obs, next_task),
             final_obs=view(timestep.final_obs, task),
@@ -65,13 +65,13 @@ def tasks_in_turn(env: TaskEnv) -> TasksInTurn:
     def reset(key: Array) -> tuple[Tree, TimeStep]:
         state, timestep = env.reset(key)
         task = jnp.asarray(rows % count, jnp.int32)
-        return (state, task), told(timestep, task, task)
+        return (state, task), with_task(timestep, task, task)
 
     def step(key: Array, before: Tree, action: Array) -> tuple[Tree, TimeStep]:
         state, task = before
         state, timestep = env.step(key, state, TaskAction(action, task))
         next_task = (task + timestep.done) % count
-        return (state, next_task), told(timestep, task, next_task)
+        return (state, next_task), with_task(timestep, task, next_task)
 
     return TasksInTurn(
         num_envs=env.num_envs,

@@ -13,9 +13,9 @@ import jax
 
 from intrinsic_control._core import checks
 from intrinsic_control.experiment.analysis import statistics
-from intrinsic_control.experiment.runs.config import MAY_DIFFER
 from intrinsic_control.experiment.storage import files
 from intrinsic_control.experiment.storage.run_folder import RunFolder
+from intrinsic_control.experiment.storage.settings import MAY_DIFFER
 
 if TYPE_CHECKING:
     from intrinsic_control.experiment.analysis.figures import Figure

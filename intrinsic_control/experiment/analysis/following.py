@@ -8,8 +8,8 @@ import jax.numpy as jnp
 
 from intrinsic_control._core import checks, trees, vectors
 from intrinsic_control.agents.feudal import ways_gone
-from intrinsic_control.experiment.runs.logbook import Evaluator
 from intrinsic_control.experiment.training import rollout
+from intrinsic_control.experiment.training.evaluation import Evaluator
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.options import Heading, Hierarchy
 from intrinsic_control.types import Array, Env, TimeStep, Tree

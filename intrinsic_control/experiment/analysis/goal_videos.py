@@ -10,7 +10,7 @@ import numpy as np
 from intrinsic_control import networks, rewards
 from intrinsic_control._core import checks, trees
 from intrinsic_control.experiment.analysis import animation
-from intrinsic_control.experiment.runs.logbook import Run
+from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.training import rollout
 from intrinsic_control.options import Hierarchy
 from intrinsic_control.types import Array, ArrayLike, Env, Network, Policy, Tree

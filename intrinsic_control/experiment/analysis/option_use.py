@@ -8,8 +8,9 @@ import jax
 import numpy as np
 
 from intrinsic_control._core import checks
-from intrinsic_control.experiment.runs.logbook import Evaluator, Run
+from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.training import rollout
+from intrinsic_control.experiment.training.evaluation import Evaluator
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.options import Hierarchy
 from intrinsic_control.types import Array, Env

@@ -10,7 +10,7 @@ from intrinsic_control.agents.planning import TaskPlanning, plain_transitions
 from intrinsic_control.bonuses import Surprise
 from intrinsic_control.envs.task_env import TaskEnv
 from intrinsic_control.experiment.analysis.animation import save_gif
-from intrinsic_control.experiment.runs.logbook import Run
+from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.training import rollout
 from intrinsic_control.subgoals.generators import RelationalState
 from intrinsic_control.types import Array, Tree

@@ -9,9 +9,9 @@ from intrinsic_control._core import checks, counters
 from intrinsic_control.agents.planning import TaskPlanning
 from intrinsic_control.envs.task_env import TaskEnv
 from intrinsic_control.experiment.analysis.scores import by_task
-from intrinsic_control.experiment.runs.logbook import Evaluator
 from intrinsic_control.experiment.training.evaluation import (
     MAX_STEPS,
+    Evaluator,
     cut_short,
     evaluate,
     require_room,

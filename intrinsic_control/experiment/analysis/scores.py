@@ -8,9 +8,9 @@ import numpy as np
 
 from intrinsic_control._core import checks
 from intrinsic_control.envs.wrappers.goal_envs import TasksInTurn
-from intrinsic_control.experiment.runs.logbook import Evaluator
 from intrinsic_control.experiment.training.evaluation import (
     MAX_STEPS,
+    Evaluator,
     Results,
     cut_short,
     evaluate,

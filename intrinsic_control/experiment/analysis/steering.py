@@ -10,9 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control._core import checks
-from intrinsic_control.experiment.runs.logbook import Evaluator
 from intrinsic_control.experiment.training import rollout
-from intrinsic_control.experiment.training.evaluation import MAX_STEPS, cut_short, evaluate
+from intrinsic_control.experiment.training.evaluation import (
+    MAX_STEPS,
+    Evaluator,
+    cut_short,
+    evaluate,
+)
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.options import Hierarchy, OptionStep, random_manager
 from intrinsic_control.options.call_and_return import option_step

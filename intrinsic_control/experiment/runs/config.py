@@ -14,9 +14,6 @@ from intrinsic_control.experiment.runs import sweeps
 from intrinsic_control.experiment.storage import settings
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 
-_OF_ONE_CALL = {"out", "evaluate", "draw", "data_parallel", "distributed", "cluster"}
-# These choose how far and where a run goes, never what it computes.
-MAY_DIFFER = _OF_ONE_CALL | {"steps", "checkpoint_seconds", "tensorboard", "from_preset"}
 _MOST_RUNS = 10_000  # Each has a folder.
 
 
@@ -120,14 +117,14 @@ class RunConfig:
         folder.check_config({}, may_differ=known)  # Another script's values may make no sense.
         values: dict[str, Any] = cls._merged("ADDED") | {
             name: settings.from_json(stored[name], kinds[name])
-            for name in (kinds.keys() & stored.keys()) - _OF_ONE_CALL
+            for name in (kinds.keys() & stored.keys()) - settings.OF_ONE_CALL
         }
         values.update(out=Path(out), **changes)
         return cls(**values)
 
     def check_against(self, folder: RunFolder) -> None:
         """Refuses to go on with a run that has other settings."""
-        may_differ = MAY_DIFFER | self._harmless(folder.description()["config"])
+        may_differ = settings.MAY_DIFFER | self._harmless(folder.description()["config"])
         folder.check_config(self.as_json(), may_differ=may_differ, defaults=self.defaults())
 
     def as_json(self) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from intrinsic_control import envs
 from intrinsic_control._core import checks
 from intrinsic_control.experiment.analysis.scores import fresh_episodes
 from intrinsic_control.experiment.runs.config import RunConfig
-from intrinsic_control.experiment.runs.logbook import Run, Setup
+from intrinsic_control.experiment.runs.logbook import Setup
 from intrinsic_control.experiment.runs.runner import run
+from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.types import Agent, Env
 
 

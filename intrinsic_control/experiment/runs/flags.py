@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
-from intrinsic_control.experiment.runs.config import MAY_DIFFER, RunConfig
+from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.storage import settings
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 
@@ -64,7 +64,7 @@ def parse(flags: list[str], config_type: type[Config], presets: Mapping[str, str
             name: getattr(fresh, name) for name in same & settings.kinds(config_type).keys()
         }
     default = config_type.stored(
-        out, **{name: unchanged[name] for name in unchanged.keys() - MAY_DIFFER}
+        out, **{name: unchanged[name] for name in unchanged.keys() - settings.MAY_DIFFER}
     )
     config = read(flags if preset == default.from_preset else all_flags, default=default)
     config.check_against(folder)
@@ -85,7 +85,7 @@ def _say_stored(config: RunConfig, fresh: RunConfig | None) -> None:
     own = [
         f"{name}={json.dumps(value, ensure_ascii=False)}"
         for name, value in config.as_json().items()
-        if name not in MAY_DIFFER - {"steps"} and value != expected.get(name)
+        if name not in settings.MAY_DIFFER - {"steps"} and value != expected.get(name)
     ]
     if own and not (config.evaluate or config.draw):
         print(

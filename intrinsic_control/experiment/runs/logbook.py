@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,32 +10,18 @@ import numpy as np
 from intrinsic_control._core.checks import UsageError
 from intrinsic_control.experiment.analysis import statistics
 from intrinsic_control.experiment.runs.program import run_keys
+from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 from intrinsic_control.experiment.training import episodes
+from intrinsic_control.experiment.training.evaluation import Evaluator
 from intrinsic_control.experiment.training.trainer import TrainState
-from intrinsic_control.types import Agent, Array, Tree
+from intrinsic_control.types import Agent, Tree
 
 Row = dict[str, Any]
-CUT = "evaluation_episodes_cut"
-"""The field that counts the episodes that `evaluate` has cut short, if it has cut any."""
 
 
 class Diverged(FloatingPointError):
     """A loss or a parameter stopped being finite."""
-
-
-class Evaluator(Protocol):
-    """Adds numbers, arrays or text to each report and, with `final`, to the summary."""
-
-    def __call__(self, key: Array, state: TrainState, *, final: bool) -> dict[str, Any]: ...
-
-
-class Run(NamedTuple):
-    """What `run` gives. For a sweep, each leaf of `state` begins with an axis over its runs."""
-
-    folder: RunFolder
-    state: TrainState
-    summary: dict[str, Any]
 
 
 class Setup(NamedTuple):

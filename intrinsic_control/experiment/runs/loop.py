@@ -13,6 +13,7 @@ from intrinsic_control.experiment.runs.logbook import Row
 from intrinsic_control.experiment.runs.session import Session
 from intrinsic_control.experiment.storage import hosts
 from intrinsic_control.experiment.storage.run_folder import RunFolder
+from intrinsic_control.experiment.training.evaluation import CUT
 
 Logger = Callable[[RunFolder, Row], None]
 _SECONDS_PER_CALL = 0.5  # How long Ctrl-C and the progress bar wait for the device.
@@ -61,7 +62,7 @@ class Loop:
             if session.iteration == due or first:
                 rows = self._report() if session.iteration == due else []
                 row = {"env_steps": session.env_steps, **logbook.typical(rows)}
-                row[logbook.CUT] = sum(each.get(logbook.CUT, 0) for each in rows)
+                row[CUT] = sum(each.get(CUT, 0) for each in rows)
                 seconds = session.training_seconds - seconds_before
                 speed = (session.env_steps - steps_before) / seconds
                 display.status(row, steps=config.steps, steps_per_second=speed)

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress, TaskID
 
-from intrinsic_control.experiment.runs.logbook import CUT
+from intrinsic_control.experiment.training.evaluation import CUT
 
 
 class Display:

@@ -5,10 +5,12 @@ from functools import partial
 
 from intrinsic_control.experiment.analysis import curves
 from intrinsic_control.experiment.runs import logbook
-from intrinsic_control.experiment.runs.logbook import Row, Run
+from intrinsic_control.experiment.runs.logbook import Row
 from intrinsic_control.experiment.runs.session import Session
 from intrinsic_control.experiment.storage import files, hosts
+from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.training import episodes
+from intrinsic_control.experiment.training.evaluation import CUT
 
 _UNDRAWN = ".undrawn"  # A file that is there while pictures are owed.
 
@@ -95,7 +97,7 @@ def _of_sweep(session: Session, summaries: list[Row]) -> Row:
     runs = {book.folder.path.name: x for book, x in zip(session.books, summaries, strict=True)}
     diverged = [name for name, ended in zip(runs, session.ended, strict=True) if ended]
     scores = logbook.typical([runs[name] for name in runs if name not in diverged])
-    if cut := sum(summary.get(logbook.CUT, 0) for summary in summaries):
-        scores[logbook.CUT] = cut
+    if cut := sum(summary.get(CUT, 0) for summary in summaries):
+        scores[CUT] = cut
     times = session.times(len(runs))
     return times | scores | times | {"diverged": diverged, "runs": runs}

@@ -9,11 +9,13 @@ from intrinsic_control._core import checks
 from intrinsic_control._core.checks import UsageError
 from intrinsic_control.experiment.runs import interrupts, progress, results
 from intrinsic_control.experiment.runs.config import RunConfig
-from intrinsic_control.experiment.runs.logbook import Evaluator, Run, Setup
+from intrinsic_control.experiment.runs.logbook import Setup
 from intrinsic_control.experiment.runs.loop import Logger, Loop
 from intrinsic_control.experiment.runs.session import Session
 from intrinsic_control.experiment.runs.tensorboard import tensorboard_logger
 from intrinsic_control.experiment.storage import hosts
+from intrinsic_control.experiment.storage.run import Run
+from intrinsic_control.experiment.training.evaluation import Evaluator
 from intrinsic_control.types import Agent, Env
 
 Config = TypeVar("Config", bound=RunConfig)

@@ -10,9 +10,10 @@ import numpy as np
 from intrinsic_control._core import trees
 from intrinsic_control.experiment.runs import logbook, progress
 from intrinsic_control.experiment.runs.config import RunConfig
-from intrinsic_control.experiment.runs.logbook import Diverged, Logbook, Row, Run, Setup
+from intrinsic_control.experiment.runs.logbook import Diverged, Logbook, Row, Setup
 from intrinsic_control.experiment.runs.program import Program
 from intrinsic_control.experiment.storage import hosts
+from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.types import Env, Tree

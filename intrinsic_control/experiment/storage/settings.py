@@ -18,6 +18,11 @@ import numpy as np
 
 from intrinsic_control._core.checks import UsageError
 
+OF_ONE_CALL = {"out", "evaluate", "draw", "data_parallel", "distributed", "cluster"}
+"""The settings that a resumed run does not take from `run.json`."""
+MAY_DIFFER = OF_ONE_CALL | {"steps", "checkpoint_seconds", "tensorboard", "from_preset"}
+"""These choose how far and where a run goes, never what it computes."""
+
 
 def _kinds(config_type: type) -> dict[str, Any]:
     hints: dict[str, Any] = {}

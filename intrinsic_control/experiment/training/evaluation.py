@@ -1,19 +1,27 @@
 """Plays fresh episodes that train nothing."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control._core import checks, devices, trees
-from intrinsic_control.experiment.runs.logbook import CUT
 from intrinsic_control.experiment.training import episodes, limits, rollout
+from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.types import Array, ArrayLike, Env, Policy, Tree
 
 MAX_STEPS = 30_000
 """More than the 27,000 of a whole Atari game."""
+CUT = "evaluation_episodes_cut"
+"""The field that counts the episodes that `evaluate` has cut short, if it has cut any."""
 _FEW_EPISODES = 10_000
+
+
+class Evaluator(Protocol):
+    """Adds numbers, arrays or text to each report and, with `final`, to the summary."""
+
+    def __call__(self, key: Array, state: TrainState, *, final: bool) -> dict[str, Any]: ...
 
 
 class Results(NamedTuple):

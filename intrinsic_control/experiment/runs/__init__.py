@@ -1,0 +1,1 @@
+"""Configurations, the command line, and the runner that trains into a run folder."""
