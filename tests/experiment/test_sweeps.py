@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import re
@@ -11,7 +12,7 @@ import optax
 import pytest
 
 from intrinsic_control import agents, envs, experiment, learners, networks, replay, trees
-from intrinsic_control.experiment.runs import program
+from intrinsic_control.experiment.runs import program, tracing
 
 GRID = {"num_seeds": 3, "seed": 5, "sweep": {"step_size": [0.1, 0.3]}}
 FLAGS = ["--num-seeds=3", "--seed=5", "--sweep", "Step-Size=0.1,.3"]
@@ -110,13 +111,29 @@ def test_bad_sweeps_are_refused(toy, settings, message):
         toy.Config(**settings)
 
 
-def test_a_setting_that_cannot_take_effect_is_refused(toy, tmp_path):
-    config = toy.Config(out=tmp_path, sweep="step_size=1,2")
-    with pytest.raises(ValueError, match="step_size has no effect"):
-        experiment.run(config, toy.make_env(), toy.make_agent())
-    with pytest.raises(ValueError, match="step_size cannot be swept"):
-        experiment.run(config, toy.make_env(), lambda x: toy.make_agent(float(x.step_size)))
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (lambda x: (0.1, x.spoil_at), "^step_size has no effect"),
+        (lambda x: (x.step_size, 2 * x.spoil_at)[:1], "^spoil_at has no effect"),
+        (lambda x: (float(x.step_size), x.spoil_at), "^step_size cannot be swept"),
+    ],
+)
+def test_a_setting_that_cannot_take_effect_is_refused(toy, tmp_path, arguments, message):
+    config = toy.Config(out=tmp_path, sweep=["step_size=1,2", "spoil_at=8,9"])
+    with pytest.raises(ValueError, match=message):
+        experiment.run(config, toy.make_env(), lambda x: toy.make_agent(*arguments(x)))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_setting_of_the_greedy_policy_alone_can_be_swept(toy):
+    def make(values):
+        agent = toy.make_agent()
+        greedy = dataclasses.replace(agent.policy, act=lambda *_: (0, values["step_size"], ()))
+        return agent._replace(greedy=greedy)
+
+    with pytest.raises(ValueError, match=r"^spoil_at has no effect"):
+        tracing.check_swept(toy.make_env(), make, ["step_size", "spoil_at"])
 
 
 def test_a_sweep_resumes_on_two_processes_and_then_on_one_device(toy, swept, tmp_path):
@@ -239,5 +256,11 @@ def test_scores_that_are_nan_or_only_final_do_not_stop_a_sweep(toy, tmp_path):
 @pytest.mark.parametrize("settings", [{"num_seeds": 4}, {"data_parallel": True}])
 def test_only_tasks_that_never_call_the_host_use_several_cpu_devices(settings):
     config = experiment.RunConfig(**settings)
-    made = envs.hook_robot(num_envs=4), envs.four_rooms(num_envs=4)
-    assert [program._mesh(config, env, 4).size for env in made] == [1, 4]
+    rooms = envs.four_rooms(num_envs=4)
+
+    def logged_step(key, state, action):
+        jax.debug.callback(print, action)
+        return rooms.step(key, state, action)
+
+    made = envs.hook_robot(num_envs=4), dataclasses.replace(rooms, step=logged_step), rooms
+    assert [program._mesh(config, env, 4).size for env in made] == [1, 1, 4]

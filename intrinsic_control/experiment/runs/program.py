@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from intrinsic_control import envs
 from intrinsic_control._core import checks, devices, trees
 from intrinsic_control._core.checks import UsageError
-from intrinsic_control.experiment.runs import sweeps
+from intrinsic_control.experiment.runs import sweeps, tracing
 from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.storage import hosts, stored_arrays
+from intrinsic_control.experiment.storage.run_folder import RunFolder
 from intrinsic_control.experiment.training import limits
 from intrinsic_control.experiment.training.trainer import Trainer, TrainState, trainer
 from intrinsic_control.types import Agent, Array, ArrayLike, Env, Tree
@@ -57,13 +57,12 @@ class Program:
         seeds = np.array([run.seed for run in runs], np.uint32)
         values = {name: np.array([getattr(x, name) for x in runs], "f4") for name in config.grid}
         self._inputs = self.place(trees.index((seeds, values), slots))
-        self._read: set[str] = set()
         self._init = self._jit(self._for_all(self._init_one), compiler_options=_RUNS_ONCE)
         # Tracing comes before any file is made, so that a refused setting leaves nothing behind.
-        self.shapes = self._traced(self._init.eval_shape, self._inputs)
+        if values and not RunFolder(config.out).exists():  # A stored sweep may always go on.
+            tracing.check_swept(env, self._agent_with, list(values))
+        self.shapes = self._init.eval_shape(self._inputs)
         stored_arrays.check_names(self.shapes)
-        if unused := values.keys() - self._read:
-            raise UsageError(f"{', '.join(unused)} has no effect on this agent; do not sweep it")
         sharers = jax.process_count() if jax.default_backend() == "cpu" else self._mesh.size
         self._job = f"a sweep of {len(runs)} runs" if config.is_sweep else "this run"
         self._mend = f"train fewer at once, or {limits.MEND}" if config.is_sweep else limits.MEND
@@ -118,10 +117,10 @@ class Program:
                 )
 
     def _trainer(self, values: dict[str, Array]) -> Trainer:
-        if not values:
-            return self._first
-        config = sweeps.with_values(self._config.runs()[0], values, self._read)
-        return trainer(self._env, self._make_agent(config))
+        return trainer(self._env, self._agent_with(values)) if values else self._first
+
+    def _agent_with(self, values: dict[str, Array]) -> Agent:
+        return self._make_agent(sweeps.with_values(self._config.runs()[0], values))
 
     def _init_one(self, inputs: Tree, *_: Tree) -> TrainState:
         return self._trainer(inputs[1]).init(run_keys(inputs[0])[0])
@@ -184,27 +183,8 @@ class Program:
 
         return jax.jit(train, out_shardings=self._sharding, **options)
 
-    def _traced(self, function: Callable[..., Tree], *arguments: Tree) -> Tree:
-        errors = jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError
-        try:
-            return function(*arguments)
-        except errors as error:
-            if not self._read:
-                raise
-            raise UsageError(
-                f"{' or '.join(sorted(self._read))} cannot be swept, since the agent needs it as a "
-                f"plain number: {str(error).splitlines()[0]}"
-            ) from error
-
 
 _row = jax.jit(trees.index)
-
-
-def _calls_host(env: Env) -> bool:
-    def step(key: Array) -> Tree:
-        return env.step(key, env.reset(key)[0], envs.zeros(env.action_spec, env.num_envs))
-
-    return not env.restorable or "_callback[" in str(jax.make_jaxpr(step)(jax.random.key(0)))
 
 
 def _mesh(config: RunConfig, env: Env, runs: int) -> Mesh:
@@ -217,7 +197,7 @@ def _mesh(config: RunConfig, env: Env, runs: int) -> Mesh:
     shared = config.is_sweep or config.data_parallel or several_hosts
     one_cpu = jax.default_backend() == "cpu" and not several_hosts
     # Callbacks from several CPU devices can deadlock, and a simulator has threads of its own.
-    if not shared or (one_cpu and len(available) > 1 and _calls_host(env)):
+    if not shared or (one_cpu and len(available) > 1 and tracing.calls_host(env)):
         available = available[:1]
     if not config.is_sweep:
         if env.num_envs % len(available):

@@ -1,5 +1,6 @@
 """The settings that a sweep varies."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -37,18 +38,9 @@ def parse(sweep: Sequence[str] | Mapping[str, Any], config_type: type) -> dict[s
     return dict(sorted(grid.items()))
 
 
-def with_values(config: Config, values: Mapping[str, Any], read: set[str]) -> Config:
-    """`config` with `values`, which may be traced, and so skip its checks. Each name is added to
-    `read` when it is used."""
-
-    def watched(name: str) -> property:
-        def get(_: Any) -> Any:
-            read.add(name)
-            return values[name]
-
-        return property(get)
-
-    kind: Any = type(type(config).__name__, (type(config),), {n: watched(n) for n in values})
-    view = object.__new__(kind)
-    vars(view).update(vars(config))  # The properties take precedence.
-    return view
+def with_values(config: Config, values: Mapping[str, Any]) -> Config:
+    """`config` with `values`, which may be traced, and so skip its checks."""
+    changed = copy.copy(config)
+    for name, value in values.items():
+        object.__setattr__(changed, name, value)
+    return changed
