@@ -9,7 +9,7 @@ from intrinsic_control.envs.adapters.gymnasium_adapter import from_gymnasium
 from intrinsic_control.envs.adapters.gymnax_adapter import from_gymnax
 from intrinsic_control.envs.adapters.hosted import Seeds, simulator_seeds
 from intrinsic_control.envs.batching import Outcome, from_functions, zeros
-from intrinsic_control.envs.by_name import full_name, make, parse_options
+from intrinsic_control.envs.by_name import full_name, make, make_tasks, parse_options
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv, from_world
 from intrinsic_control.envs.worlds.arena.tasks import arena
 from intrinsic_control.envs.worlds.four_rooms import four_rooms
@@ -46,6 +46,7 @@ __all__ = [
     "hook_robot",
     "key_door",
     "make",
+    "make_tasks",
     "paid_for_progress",
     "parse_options",
     "point_mass",

@@ -1,17 +1,17 @@
 """Finds a task by the name that a user gives on the command line."""
 
 import ast
-import difflib
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Any
 
 from intrinsic_control._core import checks
-from intrinsic_control.envs.adapters.envpool_adapter import from_envpool, usual_options
+from intrinsic_control.envs.adapters import envpool_adapter, python_file
 from intrinsic_control.envs.adapters.gymnax_adapter import from_gymnax
 from intrinsic_control.envs.adapters.hosted import Seeds
 from intrinsic_control.envs.adapters.task_options import typed_like
+from intrinsic_control.envs.task_env import TaskEnv
 from intrinsic_control.envs.worlds.arena.tasks import arena
 from intrinsic_control.envs.worlds.four_rooms import four_rooms
 from intrinsic_control.envs.worlds.hook.tasks import hook_robot
@@ -21,9 +21,9 @@ from intrinsic_control.envs.worlds.stochastic_chain import stochastic_chain
 from intrinsic_control.envs.wrappers.goal_envs import tasks_in_turn
 from intrinsic_control.types import Env
 
-_BUILT_IN: dict[str, Any] = {
-    "arena": lambda **settings: tasks_in_turn(arena(**settings)),
-    "hook": lambda **settings: tasks_in_turn(hook_robot(**settings)),
+_BUILT_IN: dict[str, Callable[..., Env]] = {
+    "arena": arena,
+    "hook": hook_robot,
     "KeyDoor": key_door,
     "FourRooms": four_rooms,
     "Chain": stochastic_chain,
@@ -36,31 +36,39 @@ _TASK_LISTS = {
 
 
 def make(name: str, *, num_envs: int, seed: Seeds, action_repeat: int = 1, **options: Any) -> Env:
-    """A built-in task (arena, hook, KeyDoor, FourRooms, Chain), or else gymnax's of that name, or
-    else envpool's.
+    """A built-in task (arena, hook, KeyDoor, FourRooms, Chain, PointMass), or else gymnax's of that
+    name, or else envpool's. "envpool:CartPole-v1" and "gymnax:CartPole-v1" say which is meant.
 
-    "envpool:CartPole-v1" and "gymnax:CartPole-v1" say which is meant. `options` go to the
-    task's maker; Atari games start from `STANDARD_ATARI`.
+    "FILE.py:FUNCTION" runs that file, and gives `FUNCTION(num_envs=..., seed=...)`. Its seed is one
+    integer, unless there are several seeds and the simulators live outside JAX.
+
+    `options` go to the task's maker, as does an `action_repeat` other than 1; Atari games start
+    from `STANDARD_ATARI`. A `TaskEnv` comes wrapped by `tasks_in_turn`.
     """
-    source, task = _find(name)
-    if source == "built-in":
-        parameters = inspect.signature(_BUILT_IN[task]).parameters
-        known = parameters.keys() - {"num_envs", "settings"}
-        if options.keys() - known:
-            takes = f"only {', '.join(sorted(known))}" if known else "no options"
-            raise checks.UsageError(f"{task} takes {takes}, but got {options}")
-        options = typed_like({name: parameters[name].default for name in known}, options)
-    if source == "built-in" and task in ("arena", "hook"):
-        return _BUILT_IN[task](num_envs=num_envs, action_repeat=action_repeat)
-    if action_repeat != 1:
-        raise checks.UsageError(f"action_repeat is for arena and hook, not for {task}")
-    if source == "envpool":
-        return from_envpool(
-            task, num_envs=num_envs, seed=seed, **{**usual_options(task), **options}
+    env = _build(name, num_envs, seed, action_repeat, options)
+    return tasks_in_turn(env) if isinstance(env, TaskEnv) else env
+
+
+def make_tasks(
+    name: str,
+    *,
+    num_envs: int,
+    seed: Seeds,
+    action_repeat: int = 1,
+    shuffle_seed: int | None = None,
+    **options: Any,
+) -> TaskEnv:
+    """As `make`, for an agent that chooses its own tasks: the `TaskEnv` of arena, hook or
+    FILE.py:FUNCTION as it is. The maker gets `shuffle_seed` unless that is None."""
+    if shuffle_seed is not None:
+        options["shuffle_seed"] = shuffle_seed
+    env = _build(name, num_envs, seed, action_repeat, options)
+    if not isinstance(env, TaskEnv):
+        env.close()
+        raise checks.UsageError(
+            f"{name} offers no tasks to choose from; give a TaskEnv, as envs.from_world makes"
         )
-    if source == "gymnax":
-        return from_gymnax(task, num_envs=num_envs, **options)
-    return _BUILT_IN[task](num_envs=num_envs, **options)
+    return env
 
 
 def parse_options(pairs: Sequence[str]) -> dict[str, Any]:
@@ -75,16 +83,57 @@ def parse_options(pairs: Sequence[str]) -> dict[str, Any]:
 
 
 def full_name(name: str) -> str:
-    """`name` with its source, so that installing another extra cannot change what it means."""
+    """`name` with its source, or with its file's whole path, so that neither another extra nor
+    another working directory can change what it means."""
     source, task = _find(name)
-    return task if source == "built-in" else f"{source}:{task}"
+    return f"{source}:{task}" if source in _TASK_LISTS else task
+
+
+def is_atari(name: str) -> bool:
+    """Whether `name` is a game that takes the Atari presets."""
+    source, task = _find(name)
+    return source == "envpool" and envpool_adapter.is_atari(task)
+
+
+def _build(
+    name: str, num_envs: int, seed: Seeds, action_repeat: int, options: dict[str, Any]
+) -> Env:
+    source, task = _find(name)
+    if action_repeat != 1:
+        if source in _TASK_LISTS:
+            raise checks.UsageError(f"{task} takes no action_repeat; leave it at 1")
+        options = {**options, "action_repeat": action_repeat}
+    if source == "file":
+        return python_file.build(task, num_envs=num_envs, seed=seed, **options)
+    if source == "gymnax":
+        return from_gymnax(task, num_envs=num_envs, **options)
+    if source == "envpool":
+        usual = envpool_adapter.STANDARD_ATARI if envpool_adapter.is_atari(task) else {}
+        return envpool_adapter.from_envpool(
+            task, num_envs=num_envs, seed=seed, **{**usual, **options}
+        )
+    parameters = inspect.signature(_BUILT_IN[task]).parameters
+    defaults = {name: x.default for name, x in parameters.items() if name != "num_envs"}
+    if unknown := sorted(options.keys() - defaults.keys()):
+        raise checks.UsageError(
+            f"{task} takes no {', '.join(unknown)}; it takes {', '.join(sorted(defaults))}"
+        )
+    return _BUILT_IN[task](num_envs=num_envs, **typed_like(defaults, options))
 
 
 def _find(name: str) -> tuple[str, str]:
-    """Where the task comes from ("built-in", "gymnax" or "envpool"), and its name there."""
+    """Where the task comes from ("file", "built-in", "gymnax" or "envpool"), and its name."""
+    if python_file.is_reference(name):
+        return "file", python_file.absolute(name)
+    if name.strip().lower().endswith(".py"):
+        raise checks.UsageError(f"name a function of the file, as in {name.strip()}:make_env")
     source, _, task = name.strip().rpartition(":")
     if source:
-        return list(_TASK_LISTS)[checks.choice("the source", source, list(_TASK_LISTS))], task
+        if source.casefold() not in _TASK_LISTS:
+            raise checks.UsageError(
+                f"{name!r} is none of gymnax:NAME, envpool:NAME and FILE.py:FUNCTION"
+            )
+        return source.casefold(), task
     known: list[str] = []
     for source in ("built-in", *filter(find_spec, _TASK_LISTS)):
         names = _BUILT_IN if source == "built-in" else _TASK_LISTS[source](checks.extra(source))
@@ -92,7 +141,9 @@ def _find(name: str) -> tuple[str, str]:
         if task.casefold() in folded:
             return source, task if task in names else folded[task.casefold()]
         known += names
-    hints = [f"did you mean {near}?" for near in difflib.get_close_matches(task, known, n=1)]
+    hints = [
+        f"did you mean {near}?" for near in envpool_adapter.similar_names(task, known, count=1)
+    ]
     hints += [
         f"The {extra} extra is not installed." for extra in _TASK_LISTS if not find_spec(extra)
     ]

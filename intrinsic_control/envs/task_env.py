@@ -31,7 +31,7 @@ class TaskEnv(Env):
     tasks: dict[str, tuple[int, ...]]
     """Each task's coordinates in the observation, in the order of the goals."""
     sample_goal: Callable[[Array, Array], Array]
-    """(key, task) -> a goal [G] from the law of that task's goals."""
+    """(key, task) -> a goal [G] from that task's goal distribution."""
     success_radius: float
     time_limit: int
     """In environment steps."""

@@ -48,6 +48,19 @@ def command(toy, tmp_path, monkeypatch):
     return call
 
 
+@pytest.fixture
+def parsed(command):
+    """The configuration that the command line makes. A new one is stored, as `run` would."""
+
+    def call(*flags, **options):
+        found = []
+        folder = command(*flags, main=found.append, **options)
+        folder.create(found[0].as_json())
+        return found[0]
+
+    return call
+
+
 def files(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 

@@ -19,19 +19,6 @@ def changed(base, namespace=None, **defaults):
     )
 
 
-@pytest.fixture
-def parsed(command):
-    """The configuration that the command line makes. A new one is stored, as `run` would."""
-
-    def call(*flags, **options):
-        found = []
-        folder = command(*flags, main=found.append, **options)
-        folder.create(found[0].as_json())
-        return found[0]
-
-    return call
-
-
 def test_a_run_goes_on_to_its_target_with_its_stored_settings(
     toy, whole, command, tmp_path, capsys
 ):

@@ -1,7 +1,7 @@
 """envpool's simulators behind the `Env` contract."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from types import MappingProxyType, ModuleType
@@ -133,11 +133,18 @@ def from_envpool(
     return replace(env, success_radius=task.success_radius, exchange=halves)
 
 
-def usual_options(task_id: str) -> Mapping[str, Any]:
-    """`STANDARD_ATARI` for an Atari game, and nothing for any other task."""
+def is_atari(task_id: str) -> bool:
     envpool = checks.extra("envpool")
-    task = _with_options(envpool, _find_task(task_id, envpool.list_all_envs()), {})
-    return STANDARD_ATARI if task.family == "atari" else {}
+    return (
+        _with_options(envpool, _find_task(task_id, envpool.list_all_envs()), {}).family == "atari"
+    )
+
+
+def similar_names(name: str, known: Sequence[str], *, count: int) -> list[str]:
+    """The closest of `known`, also to the names that Gymnasium gives to Atari games."""
+    folded = {each.casefold(): each for each in known}
+    game = name.casefold().removeprefix("ale/").replace("noframeskip", "")
+    return [folded[near] for near in difflib.get_close_matches(game, folded, n=count)]
 
 
 def _join(parts: list[TimeStep]) -> TimeStep:
@@ -186,7 +193,6 @@ def _find_task(task_id: str, tasks: list[str]) -> str:
     wanted = str(task_id).casefold()
     if wanted in folded:
         return folded[wanted]
-    game = wanted.removeprefix("ale/").replace("noframeskip", "")
-    near = [folded[name] for name in difflib.get_close_matches(game, folded, n=3)]
+    near = similar_names(wanted, tasks, count=3)
     hint = f"did you mean {' or '.join(near)}?" if near else "see envpool.list_all_envs()"
     raise UsageError(f"envpool has no task {task_id!r}; {hint}")

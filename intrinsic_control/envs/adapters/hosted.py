@@ -68,7 +68,7 @@ def hosted_env(
         return step(action)
 
     def reseed_on_host(keys: np.ndarray) -> np.ndarray:
-        pairs = zip(_each_seed(seed), keys.tolist(), strict=True)
+        pairs = zip(each_seed(seed), keys.tolist(), strict=True)
         reseed(_hashed([[own, *key] for own, key in pairs], num_envs))
         return np.ones(runs or 1, bool)
 
@@ -148,13 +148,22 @@ def checker(action_spec: Tree) -> Callable[[Tree], None]:
 def simulator_count(seed: Seeds, num_envs: int) -> int:
     """How many simulators all runs have together."""
     checks.count(num_envs=num_envs)
-    return len(_each_seed(seed)) * num_envs
+    return len(each_seed(seed)) * num_envs
 
 
 def simulator_seeds(seed: Seeds, num_envs: int) -> list[int]:
     """Each environment's seed, run after run. The usual seed + i would make runs share them."""
     checks.count(num_envs=num_envs)
-    return _hashed(_each_seed(seed), num_envs)
+    return _hashed(each_seed(seed), num_envs)
+
+
+def each_seed(seed: Seeds) -> list[int]:
+    """Each run's seed, checked."""
+    seeds = np.ravel(np.array(seed, object)).tolist()
+    checks.count(**{"the number of seeds": len(seeds)})
+    for each in seeds:
+        checks.count(0, seed=each)
+    return seeds
 
 
 def _without_nan(spec: Tree, action: Tree, num_envs: int) -> tuple[Tree, Array]:
@@ -164,14 +173,6 @@ def _without_nan(spec: Tree, action: Tree, num_envs: int) -> tuple[Tree, Array]:
     action = jax.tree.map(lambda nan, x: jnp.where(nan, jnp.zeros_like(x), x), found, action)
     rows = [nan.reshape(num_envs, -1) for nan in jax.tree.leaves(found)]
     return action, jnp.concatenate(rows, axis=1).any(1)
-
-
-def _each_seed(seed: Seeds) -> list[int]:
-    seeds = np.ravel(np.array(seed, object)).tolist()
-    checks.count(**{"the number of seeds": len(seeds)})
-    for each in seeds:
-        checks.count(0, seed=each)
-    return seeds
 
 
 def _hashed(entropies: Sequence[Any], num_envs: int) -> list[int]:

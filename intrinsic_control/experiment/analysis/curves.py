@@ -147,7 +147,7 @@ def _runs(folders: Iterable[Folder] | Folder) -> list[RunFolder]:
 def _grouped(runs: list[RunFolder]) -> dict[str, list[RunFolder]]:
     by_settings: dict[str, dict[int, RunFolder]] = defaultdict(dict)
     for run in runs:
-        config = {"num_seeds": 1, "sweep": [], **run.description()["config"]}
+        config = {"num_seeds": 1, "sweep": [], "env_options": [], **run.description()["config"]}
         own = {name: config[name] for name in config.keys() - MAY_DIFFER - {"seed"}}
         twin = by_settings[json.dumps(own, sort_keys=True)].setdefault(config["seed"], run)
         if twin is not run:

@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import jax
 import tyro
 
 from intrinsic_control._core import checks
+from intrinsic_control.envs.adapters import python_file
 from intrinsic_control.experiment.runs import sweeps
 from intrinsic_control.experiment.storage import settings
 from intrinsic_control.experiment.storage.run_folder import RunFolder
@@ -110,11 +112,21 @@ class RunConfig:
 
     @classmethod
     def stored(cls, out: str | Path, **changes: Any) -> Self:
-        """The configuration of the run in `out`, with `changes` such as more `steps`."""
+        """The configuration of the run in `out`, with `changes` such as more `steps`.
+
+        A setting like FILE.py:FUNCTION must be among the `changes`, so that a folder from someone
+        else can never choose code to run.
+        """
         folder, kinds = RunFolder(out), settings.kinds(cls)
         stored = folder.description()["config"]
         known = {field.name for field in dataclasses.fields(cls)} | cls._harmless(stored)
         folder.check_config({}, may_differ=known)  # Another script's values may make no sense.
+        for name in sorted((settings_with_code(stored) & kinds.keys()) - changes.keys()):
+            raise checks.UsageError(
+                f"{folder.path} holds a run on {stored[name]!r}. Code that only a run folder names "
+                f"is never run: if you trust it, name it again with --{name.replace('_', '-')} (in "
+                f"Python, {name}=), or give another --out"
+            )
         values: dict[str, Any] = cls._merged("ADDED") | {
             name: settings.from_json(stored[name], kinds[name])
             for name in (kinds.keys() & stored.keys()) - settings.OF_ONE_CALL
@@ -124,7 +136,8 @@ class RunConfig:
 
     def check_against(self, folder: RunFolder) -> None:
         """Refuses to go on with a run that has other settings."""
-        may_differ = settings.MAY_DIFFER | self._harmless(folder.description()["config"])
+        stored = folder.description()["config"]
+        may_differ = settings.MAY_DIFFER | self._harmless(stored) | self._moved(stored)
         folder.check_config(self.as_json(), may_differ=may_differ, defaults=self.defaults())
 
     def as_json(self) -> dict[str, Any]:
@@ -139,6 +152,16 @@ class RunConfig:
         known = {name: x for name, x in found.items() if x is not dataclasses.MISSING}
         return settings.as_json(known | self._merged("ADDED"))
 
+    def _moved(self, stored: dict[str, Any]) -> set[str]:
+        """The settings that name the stored run's FILE.py:FUNCTION in another folder."""
+        return {
+            name
+            for name, given in self.as_json().items()
+            if python_file.is_reference(given)
+            and python_file.is_reference(stored.get(name))
+            and python_file.has_moved(stored[name], given)
+        }
+
     @classmethod
     def _merged(cls, table: str) -> dict[str, Any]:
         return {
@@ -150,3 +173,12 @@ class RunConfig:
         """The removed settings whose stored values are what the script now does."""
         removed = settings.as_json(cls._merged("REMOVED"))
         return {name for name, x in removed.items() if settings.same(stored.get(name, x), x)}
+
+
+def settings_with_code(values: Mapping[str, Any]) -> set[str]:
+    """The names of the settings, in JSON, that hold a FILE.py:FUNCTION."""
+    return {
+        name
+        for name, value in values.items()
+        if any(map(python_file.is_reference, jax.tree.leaves(value)))
+    } - settings.MAY_DIFFER

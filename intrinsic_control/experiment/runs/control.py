@@ -8,22 +8,22 @@ from typing import Any, TypeVar
 from intrinsic_control import envs
 from intrinsic_control._core import checks
 from intrinsic_control.experiment.analysis.scores import fresh_episodes
-from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.runs.logbook import Setup
 from intrinsic_control.experiment.runs.runner import run
+from intrinsic_control.experiment.runs.task_config import TaskConfig
 from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.types import Agent, Env
 
 
 @dataclass(frozen=True, kw_only=True)
-class ControlConfig(RunConfig):
-    """A `RunConfig` with a task and the settings of learning from replay."""
+class ControlConfig(TaskConfig):
+    """A `TaskConfig` with the settings of learning from replay."""
 
     env: str = "Pendulum-v1"
-    """arena, hook, or a task of gymnax's or envpool's; envpool:NAME picks one that both have."""
+    """A built-in, gymnax or envpool task (envpool:NAME if both have it), or FILE.py:FUNCTION."""
     num_envs: int = 8
     action_repeat: int = 1
-    """Steps for which each action is held, in the arena and on the hook robot."""
+    """Steps for which each action is held, if the task takes it, as arena and hook do."""
     goal_radius: float | None = None
     """The distance that counts as success, for a task with a goal that does not state it."""
     progress_reward: bool = False
@@ -32,6 +32,7 @@ class ControlConfig(RunConfig):
     learning_rate: float = 1e-3
     discount: float = 0.99
     target_step: float = 0.01
+    """The Polyak coefficient (tau) of the target networks."""
     batch_size: int = 128
     unroll_length: int = 4
     """Actions in each environment between rounds of updates."""
@@ -50,7 +51,6 @@ class ControlConfig(RunConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "env", envs.full_name(self.env))
         object.__setattr__(self, "hidden", tuple(self.hidden))
         checks.count(evaluation_episodes=self.evaluation_episodes)
         checks.positive(learning_rate=self.learning_rate)
@@ -70,8 +70,10 @@ class ControlConfig(RunConfig):
         checks.positive(goal_radius=radius)
         return radius
 
-    def make_env(self, num_envs: int, seed: envs.Seeds) -> Env:
-        env = envs.make(self.env, num_envs=num_envs, seed=seed, action_repeat=self.action_repeat)
+    def _env_defaults(self) -> dict[str, Any]:
+        return {"action_repeat": self.action_repeat}
+
+    def _wrap_env(self, env: Env) -> Env:
         return envs.paid_for_progress(env, unit=self.radius(env)) if self.progress_reward else env
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
-from intrinsic_control.experiment.runs.config import RunConfig
+from intrinsic_control.experiment.runs.config import RunConfig, settings_with_code
 from intrinsic_control.experiment.storage import settings
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 
@@ -63,13 +63,25 @@ def parse(flags: list[str], config_type: type[Config], presets: Mapping[str, str
         unchanged = {
             name: getattr(fresh, name) for name in same & settings.kinds(config_type).keys()
         }
-    default = config_type.stored(
-        out, **{name: unchanged[name] for name in unchanged.keys() - settings.MAY_DIFFER}
-    )
+    changes = {name: unchanged[name] for name in unchanged.keys() - settings.MAY_DIFFER}
+    for name in settings_with_code(stored) & settings.kinds(config_type).keys():
+        changes |= _code_named(name, all_flags, fresh, config_type)
+    default = config_type.stored(out, **changes)
     config = read(flags if preset == default.from_preset else all_flags, default=default)
     config.check_against(folder)
     _say_stored(config, fresh)
     return config
+
+
+def _code_named(
+    name: str, flags: list[str], fresh: RunConfig | None, config_type: type
+) -> dict[str, Any]:
+    """The setting `name`, if the user or the script has given it a FILE.py:FUNCTION."""
+    if fresh:
+        value = getattr(fresh, name)
+    else:
+        value = _take(f"--{name.replace('_', '-')}", flags)[0] or getattr(config_type, name, None)
+    return {name: value} if settings_with_code({name: value}) else {}
 
 
 def _take(flag: str, flags: list[str], **options: Any) -> tuple[Any, list[str]]:
