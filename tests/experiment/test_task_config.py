@@ -82,3 +82,9 @@ def test_atari_games_keep_their_name_and_take_their_preset():
     env = config.make_env()
     env.close()
     assert config.env == "pong-v5" and env.observation_spec.shape == (42, 84, 3)
+
+
+def test_a_refused_name_is_reported_once(parsed, capsys):
+    with pytest.raises(SystemExit):
+        parsed("--env=world.py", config=experiment.TaskConfig)
+    assert capsys.readouterr().err.count("name a function") == 1

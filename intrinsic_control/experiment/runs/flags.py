@@ -1,9 +1,11 @@
 """Reads a configuration from flags, over those of a preset or of a stored run."""
 
 import argparse
+import io
 import json
 import sys
 from collections.abc import Mapping
+from contextlib import redirect_stderr
 from typing import Any, TypeVar
 
 import tyro
@@ -42,7 +44,10 @@ def parse(flags: list[str], config_type: type[Config], presets: Mapping[str, str
         return tyro.cli(config_type, args=flags, registry=_NUMBERS, **options)
 
     try:
-        fresh = read(all_flags, console_outputs=False)
+        # tyro prints a refusal from `__post_init__` even so, and this one may not be final.
+        with redirect_stderr(io.StringIO()) as printed:
+            fresh = read(all_flags, console_outputs=False)
+        sys.stderr.write(printed.getvalue())
         out = fresh.out
     except SystemExit as refusal:  # The flags may yet fit the stored settings.
         if not refusal.code:  # It was --help.
