@@ -1,11 +1,9 @@
 """Reads a configuration from flags, over those of a preset or of a stored run."""
 
 import argparse
-import io
 import json
 import sys
 from collections.abc import Mapping
-from contextlib import redirect_stderr
 from typing import Any, TypeVar
 
 import tyro
@@ -43,24 +41,24 @@ def parse(flags: list[str], config_type: type[Config], presets: Mapping[str, str
     def read(flags: list[str], **options: Any) -> Config:
         return tyro.cli(config_type, args=flags, registry=_NUMBERS, **options)
 
+    out = _take("--out", all_flags)[0] or getattr(config_type, "out", None) or "."
+    is_new = not RunFolder(out).exists()
     try:
-        # tyro prints a refusal from `__post_init__` even so, and this one may not be final.
-        with redirect_stderr(io.StringIO()) as printed:
-            fresh = read(all_flags, console_outputs=False)
-        sys.stderr.write(printed.getvalue())
+        fresh = read(all_flags, console_outputs=is_new)
         out = fresh.out
     except SystemExit as refusal:  # The flags may yet fit the stored settings.
+        if is_new:
+            raise
         if not refusal.code:  # It was --help.
             return read(all_flags)
-        fresh, out = None, _take("--out", all_flags)[0] or getattr(config_type, "out", ".")
+        fresh = None
 
     folder = RunFolder(out)
-    if not folder.exists():
-        config = fresh or read(all_flags)
-        if config.evaluate or config.draw:
+    if fresh and not folder.exists():
+        if fresh.evaluate or fresh.draw:
             folder.description()  # It refuses, before any simulator is built.
-        object.__setattr__(config, "from_preset", preset or config.from_preset)
-        return config
+        object.__setattr__(fresh, "from_preset", preset or fresh.from_preset)
+        return fresh
 
     stored, unchanged = folder.description()["config"], {}
     if fresh:  # These need not be made from JSON, which cannot hold every type.
