@@ -9,12 +9,13 @@ from intrinsic_control.envs.adapters.gymnasium_adapter import from_gymnasium
 from intrinsic_control.envs.adapters.gymnax_adapter import from_gymnax
 from intrinsic_control.envs.adapters.hosted import Seeds, simulator_seeds
 from intrinsic_control.envs.batching import Outcome, from_functions, zeros
-from intrinsic_control.envs.by_name import full_name, make, parse_options
+from intrinsic_control.envs.by_name import full_name, make, make_tasks, parse_options
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv, from_world
 from intrinsic_control.envs.worlds.arena.tasks import arena
 from intrinsic_control.envs.worlds.four_rooms import four_rooms
 from intrinsic_control.envs.worlds.hook.tasks import hook_robot
 from intrinsic_control.envs.worlds.key_door import key_door
+from intrinsic_control.envs.worlds.point_mass import point_mass
 from intrinsic_control.envs.worlds.stochastic_chain import stochastic_chain
 from intrinsic_control.envs.wrappers.goal_envs import (
     goal_vectors,
@@ -45,8 +46,10 @@ __all__ = [
     "hook_robot",
     "key_door",
     "make",
+    "make_tasks",
     "paid_for_progress",
     "parse_options",
+    "point_mass",
     "require_goal",
     "simulator_seeds",
     "stochastic_chain",

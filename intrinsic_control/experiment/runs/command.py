@@ -10,13 +10,11 @@ from typing import Any, NoReturn, TypeVar
 import jax
 import platformdirs
 
-from intrinsic_control._core import checks
-from intrinsic_control._core import devices
-from intrinsic_control.experiment.storage import files
-from intrinsic_control.experiment.runs import flags
-from intrinsic_control.experiment.runs import interrupts
+from intrinsic_control._core import checks, devices
+from intrinsic_control.experiment.runs import flags, interrupts
 from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.runs.logbook import Diverged
+from intrinsic_control.experiment.storage import files
 
 Config = TypeVar("Config", bound=RunConfig)
 _CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES
@@ -64,10 +62,8 @@ def _prepare_jax(config: RunConfig) -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         cache = platformdirs.user_cache_path("intrinsic_control") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache))
-    told = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get(
-        "XLA_FLAGS", ""
-    )
-    if config.is_sweep and not told:
+    count_in_flags = "device_count" in os.environ.get("XLA_FLAGS", "")
+    if config.is_sweep and jax.config.values["jax_num_cpu_devices"] <= 0 and not count_in_flags:
         with suppress(RuntimeError):  # The script has used JAX already.
             jax.config.update("jax_num_cpu_devices", devices.usable_cores())
     if config.cluster:

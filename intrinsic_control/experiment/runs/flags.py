@@ -9,9 +9,8 @@ from typing import Any, TypeVar
 import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
+from intrinsic_control.experiment.runs.config import RunConfig, settings_with_code
 from intrinsic_control.experiment.storage import settings
-from intrinsic_control.experiment.runs.config import MAY_DIFFER
-from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 
 Config = TypeVar("Config", bound=RunConfig)
@@ -42,21 +41,24 @@ def parse(flags: list[str], config_type: type[Config], presets: Mapping[str, str
     def read(flags: list[str], **options: Any) -> Config:
         return tyro.cli(config_type, args=flags, registry=_NUMBERS, **options)
 
+    out = _take("--out", all_flags)[0] or getattr(config_type, "out", None) or "."
+    is_new = not RunFolder(out).exists()
     try:
-        fresh = read(all_flags, console_outputs=False)
+        fresh = read(all_flags, console_outputs=is_new)
         out = fresh.out
     except SystemExit as refusal:  # The flags may yet fit the stored settings.
+        if is_new:
+            raise
         if not refusal.code:  # It was --help.
             return read(all_flags)
-        fresh, out = None, _take("--out", all_flags)[0] or getattr(config_type, "out", ".")
+        fresh = None
 
     folder = RunFolder(out)
-    if not folder.exists():
-        config = fresh or read(all_flags)
-        if config.evaluate or config.draw:
+    if fresh and not folder.exists():
+        if fresh.evaluate or fresh.draw:
             folder.description()  # It refuses, before any simulator is built.
-        object.__setattr__(config, "from_preset", preset or config.from_preset)
-        return config
+        object.__setattr__(fresh, "from_preset", preset or fresh.from_preset)
+        return fresh
 
     stored, unchanged = folder.description()["config"], {}
     if fresh:  # These need not be made from JSON, which cannot hold every type.
@@ -64,13 +66,25 @@ def parse(flags: list[str], config_type: type[Config], presets: Mapping[str, str
         unchanged = {
             name: getattr(fresh, name) for name in same & settings.kinds(config_type).keys()
         }
-    default = config_type.stored(
-        out, **{name: unchanged[name] for name in unchanged.keys() - MAY_DIFFER}
-    )
+    changes = {name: unchanged[name] for name in unchanged.keys() - settings.MAY_DIFFER}
+    for name in settings_with_code(stored) & settings.kinds(config_type).keys():
+        changes |= _code_named(name, all_flags, fresh, config_type)
+    default = config_type.stored(out, **changes)
     config = read(flags if preset == default.from_preset else all_flags, default=default)
     config.check_against(folder)
     _say_stored(config, fresh)
     return config
+
+
+def _code_named(
+    name: str, flags: list[str], fresh: RunConfig | None, config_type: type
+) -> dict[str, Any]:
+    """The setting `name`, if the user or the script has given it a FILE.py:FUNCTION."""
+    if fresh:
+        value = getattr(fresh, name)
+    else:
+        value = _take(f"--{name.replace('_', '-')}", flags)[0] or getattr(config_type, name, None)
+    return {name: value} if settings_with_code({name: value}) else {}
 
 
 def _take(flag: str, flags: list[str], **options: Any) -> tuple[Any, list[str]]:
@@ -86,7 +100,7 @@ def _say_stored(config: RunConfig, fresh: RunConfig | None) -> None:
     own = [
         f"{name}={json.dumps(value, ensure_ascii=False)}"
         for name, value in config.as_json().items()
-        if name not in MAY_DIFFER - {"steps"} and value != expected.get(name)
+        if name not in settings.MAY_DIFFER - {"steps"} and value != expected.get(name)
     ]
     if own and not (config.evaluate or config.draw):
         print(
