@@ -69,7 +69,7 @@ def main(
     steps: int = 800_000,
     jobs: int = 1,
 ) -> None:
-    commands = {name: f"examples.control_what_you_can {VARIANTS[name]}" for name in variants}
+    commands = {name: f"benchmarks.ablations {VARIANTS[name]}" for name in variants}
     runs = launch.train_all(commands, out=out, seeds=seeds, steps=steps, jobs=jobs)
     header = ["Agent", "Median", "Each seed", "Steps to 0.62", "Success by task", "Plans", "Random"]
     launch.print_table(header, [table_row(variant, folders) for variant, folders in runs.items()])

@@ -4,24 +4,17 @@ relabelling across tasks, and sees everything, but it gets no selector, plan or 
 from dataclasses import replace
 
 from examples import control_what_you_can as example
-from intrinsic_control import experiment, task_graphs
+from intrinsic_control import agents, envs, experiment, task_graphs
 
 
-def main(config: example.Config) -> None:
-    recipe = example.RECIPES[config.env]
-    recipe["features"] = {"sight": 1e3, "all_pairs": True}
-    env = recipe["env"](shuffle_seed=config.shuffle_seed)
-    parts = replace(
-        example.make_parts(env, config),
+def make_parts(env: envs.TaskEnv, config: example.Config) -> agents.TaskPlanning:
+    return replace(
+        example.make_parts(env, config, sight=1e3, all_pairs=True),
         selector=task_graphs.uniform_selector(len(env.tasks)),
         planner=task_graphs.fixed_planner(task_graphs.TaskGraph(dict.fromkeys(env.tasks))),
         surprise=None,
     )
-    episodes = len(env.tasks) * config.evaluation_episodes
-    fresh = recipe["env"](num_envs=episodes, shuffle_seed=config.shuffle_seed)
-    agent = parts.agent(env, **recipe.get("agent", {}))
-    experiment.run(config, env, agent, evaluator=experiment.competence(parts, fresh))
 
 
 if __name__ == "__main__":
-    experiment.command_line(main, example.Config)
+    experiment.command_line(lambda config: example.main(config, make_parts), example.Config)

@@ -37,7 +37,7 @@ def commands(env: str) -> dict[str, str]:
     sac = f"examples.sac {flat} --discount=0.92 --entropy-per-dimension={ENTROPY[env]}"
     return {
         "cwyc": f"examples.control_what_you_can {REPORTS[env]}",
-        "oracle": f"examples.control_what_you_can {REPORTS[env]} --oracle",
+        "oracle": f"benchmarks.ablations {REPORTS[env]} --oracle",
         "hiro": f"examples.hiro {flat} {HIRO[env]} --horizon=5 --discount=0.8",
         "icm-s": f"{sac} --bonus=surprise",
         "icm-e": f"{sac} --bonus=error",

@@ -6,10 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import optax
 
-from intrinsic_control import agents, checks, experiment, learners, networks, options, trees
+from intrinsic_control import (
+    agents,
+    checks,
+    experiment,
+    learners,
+    networks,
+    options,
+    subgoals,
+    trees,
+)
 from intrinsic_control.types import Agent, Array, Discrete, Env, Tree
 
 
@@ -57,20 +65,19 @@ def make_agent(config: Config, env: Env) -> Agent:
             anneal=config.anneal,
         )
 
-    replay: Tree = {"unroll_length": 4, "batch_size": 128, "capacity": 50_000, "warmup": 1000}
-    controller, meta_controller = q_learner(env.action_spec.num_values), q_learner(states)
+    replay = agents.Replay(batch_size=128, capacity=50_000, warmup=1000)
+    controller = agents.level(q_learner(env.action_spec.num_values), replay=replay, unroll_length=4)
     if config.flat:
-        return agents.off_policy(env, controller, **replay)
-    policy = options.call_and_return(
-        manager=meta_controller.policy,
-        worker=controller.policy,
-        worker_reward=lambda step: jnp.float32(step.next_obs - first == step.goal),
-        succeed=options.on_reaching(lambda obs: obs - first),
+        return controller
+    goals = subgoals.predicates(lambda obs: jax.nn.one_hot(obs - first, states))
+    meta_controller = agents.level(
+        q_learner(states),
+        replay=replay,
+        worker_reward=goals.reward,
+        succeed=goals.reached,
         terminate=options.after(config.horizon),
     )
-    return agents.off_policy_two_level(
-        env, policy, worker=controller, manager=meta_controller, **replay
-    )
+    return agents.hierarchy(meta_controller, controller)
 
 
 def main(config: Config) -> None:

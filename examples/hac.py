@@ -2,6 +2,7 @@
 all learn at once, from hindsight actions, hindsight goals and subgoal tests."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -9,6 +10,8 @@ import optax
 
 from intrinsic_control import agents, checks, experiment, learners, networks, options, subgoals
 from intrinsic_control.types import Agent, Array, Box, Env, SMDPTransition, Tree
+
+REPLAY = "batch_size", "capacity", "warmup"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +22,9 @@ class Config(experiment.ControlConfig):
     steps: int = 150_000
     out: Path = Path("runs/hac")
     horizons: tuple[int, ...] = (10,)
-    """The most steps of a subgoal, from the top down. `--horizons 40 10` gives three levels."""
+    """The steps of a subgoal, from the top down. `--horizons 30 10` gives three levels."""
+    subgoal_radius: float = 0.5
+    """As a share of the task's radius of success."""
     goal_range: tuple[float, float] = (-1.5, 1.5)
     """Of a subgoal's coordinates."""
     test_share: float = 0.3
@@ -34,7 +39,8 @@ class Config(experiment.ControlConfig):
 
 def make_agent(config: Config, env: Env) -> Agent:
     checks.in_range(0, 0.9999, discount=config.discount)
-    goals = subgoals.coordinates(lambda obs: obs["achieved_goal"], radius=config.radius(env))
+    near = partial(subgoals.coordinates, lambda obs: obs["achieved_goal"])
+    goals, subgoal = (near(radius=x * config.radius(env)) for x in (1, config.subgoal_radius))
     subgoal_spec = Box(env.observation_spec["achieved_goal"].shape, *config.goal_range)
     worst = -1 / (1 - config.discount)
 
@@ -48,36 +54,28 @@ def make_agent(config: Config, env: Env) -> Agent:
             target_step=config.target_step,
             noise=config.noise,
             random_share=config.random_share,
-            action_penalty=0.1,
             value_range=(worst, 0.0),
         )
-        replay = agents.Replay(
-            updates=updates,
-            batch_size=config.batch_size,
-            capacity=config.capacity,
-            warmup=config.warmup,
-        )
+        replay = agents.Replay(updates=updates, **{x: config.replay[x] for x in REPLAY})
         ddpg = learners.standardized(ddpg, agents.with_way_to_goal)
         return agents.level(ddpg, replay=replay, unroll_length=config.unroll_length, **settings)
 
     def penalized(option: SMDPTransition) -> Array:
         return jnp.where(option.tested & ~option.succeeded, worst, option.reward)
 
+    # Returns go on at a goal, so that every level learns to stay there.
+    her = partial(subgoals.hindsight, terminal=False)
+    manager = partial(level, subgoal_spec, config.manager_updates, reward=penalized)
     managers = [
-        level(
-            subgoal_spec,
-            config.manager_updates,
+        manager(
             terminate=options.after(horizon),
-            succeed=goals.reached,
-            worker_reward=goals.reward,
+            worker_reward=subgoal.reward,
             test_share=config.test_share,
-            relabel=subgoals.hindsight(goals, actions=goals),
-            reward=penalized,
+            relabel=her(subgoal if depth else goals, actions=subgoal),
         )
-        for horizon in config.horizons
+        for depth, horizon in enumerate(config.horizons)
     ]
-    worker = level(env.action_spec, config.updates, relabel=subgoals.hindsight(goals))
-    return agents.hierarchy(*managers, worker)
+    return agents.hierarchy(*managers, level(env.action_spec, config.updates, relabel=her(subgoal)))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,19 @@
 """Option-Critic (Bacon et al., 2017): options that learn what to do and when to stop from the
-environment's reward alone. Each stop has a cost (Harb et al., 2018), so that options last."""
+environment's reward alone. Each stop has a cost (Harb et al., 2018), so that options last.
+`--preset ppoc` is PPOC (Klissarov et al., 2017): PPO, and a learned policy over options."""
 
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import optax
 
 from intrinsic_control import agents, checks, encoding, experiment, learners, networks, options
 from intrinsic_control.types import Agent, Env
+
+PPOC = """--ppoc --env HalfCheetah-v4 --steps 1000000 --num-options 2 --deliberation-cost 0.01
+    --unroll-length 128 --learning-rate 3e-4 --gae-lambda 0.95 --entropy-weight 0"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +27,7 @@ class Config(experiment.TaskConfig):
     num_envs: int = 16
     num_options: int = 4
     """0 gives the flat actor-critic, with the same encoder and learner."""
+    ppoc: bool = False
     deliberation_cost: float = 0.05
     termination_entropy: float = 0.01
     epsilon: float = 0.05
@@ -38,28 +44,31 @@ def make_agent(config: Config, env: Env) -> Agent:
     tabular = config.env == "FourRooms"
     rate = (3e-3 if tabular else 7e-4) if config.learning_rate is None else config.learning_rate
     checks.positive(learning_rate=rate)
-    a2c = learners.a2c(
+    learner = (partial(learners.ppo, epochs=10, minibatches=16) if config.ppoc else learners.a2c)(
         optax.chain(optax.clip_by_global_norm(2.0), optax.adam(rate)),
         discount=config.discount,
         gae_lambda=config.gae_lambda,
         entropy_weight=config.entropy_weight,
     )
-    encoder, count = networks.policy_encoder(env.observation_spec), config.num_options
-    if tabular:
-        # A table, as in the paper. The factor lets its entries learn faster than the biases.
-        encoder = encoding.IDENTITY._replace(apply=lambda params, one_hot: 10 * one_hot)
-    if count == 0:
-        head = networks.mlp_policy(env.action_spec, ())
-        return agents.flat(head, a2c, encoder=encoder, unroll_length=config.unroll_length)
-    policy = options.call_and_return(
-        encoder=encoder,
-        manager=options.value_policy(networks.mlp((), count), epsilon=config.epsilon),
-        worker=networks.mlp_policy(env.action_spec, (), num_goals=count),
-        terminate=options.LearnedTermination(
-            networks.mlp((), count), config.deliberation_cost, config.termination_entropy
-        ),
+    count, hidden = config.num_options, (64, 64) if config.ppoc else ()
+    encoder = (networks.normalizer if config.ppoc else networks.policy_encoder)(
+        env.observation_spec
     )
-    return agents.option_critic(policy, a2c, unroll_length=config.unroll_length)
+    if (
+        tabular
+    ):  # As in the paper. The factor lets the table's entries learn faster than the biases.
+        encoder = encoding.IDENTITY._replace(apply=lambda params, one_hot: 10 * one_hot)
+    worker = networks.mlp_policy(env.action_spec, hidden, num_goals=count or None)
+    if count == 0:
+        return agents.flat(worker, learner, encoder=encoder, unroll_length=config.unroll_length)
+    head = networks.mlp(hidden, count)
+    greedy = options.value_policy(head, epsilon=config.epsilon)
+    manager = options.softmax_policy(head, head) if config.ppoc else greedy
+    ends = options.LearnedTermination(head, config.deliberation_cost, config.termination_entropy)
+    policy = options.call_and_return(
+        encoder=encoder, manager=manager, worker=worker, terminate=ends
+    )
+    return agents.option_critic(policy, learner, unroll_length=config.unroll_length)
 
 
 def main(config: Config) -> None:
@@ -77,4 +86,4 @@ def main(config: Config) -> None:
 
 
 if __name__ == "__main__":
-    experiment.command_line(main, Config)
+    experiment.command_line(main, Config, presets={"ppoc": PPOC})

@@ -92,7 +92,7 @@ def level(
             place of a `PastOption`'s own. Options of more than `longest` steps, by default the
             horizon of `terminate`, keep theirs.
         params: to begin with, such as trained skills.
-        frozen: learn nothing.
+        frozen: learn nothing, and act in evaluation as the level above has learned to expect.
         option: for a manager, `terminate`, `succeed`, `initiation`, `worker_reward`, `move_goal`,
             `discount`, `subepisodes`, `hide_goal` and `test_share` of `options.call_and_return`.
     """
@@ -102,7 +102,7 @@ def level(
     for name in option:
         checks.choice("an argument of level", name, _OF_AN_OPTION.split())
     algorithm = learner if isinstance(learner, OffPolicy) else None
-    greedy = algorithm.greedy if algorithm and algorithm.policy is policy else None
+    greedy = algorithm.greedy if algorithm and algorithm.policy is policy and not frozen else None
     unroll_length = (1 if algorithm else 20) if unroll_length is None else unroll_length
     checks.count(unroll_length=unroll_length)
     terms = RewardTerms(as_bonus(reward), as_bonus(bonus))

@@ -27,10 +27,17 @@ def on_policy(
     def rows_of(stream: Stream) -> Experience:
         return experience(stream, stream.extras, stream.next_extras, episodic_bonus=episodic_bonus)
 
+    def queued(stream: Stream) -> tuple[Experience, Array]:
+        return rows_of(stream)._replace(discount=None), stream.transitions.duration  # type: ignore[arg-type]
+
     def from_queue(key: Array, state: LevelState, params: Tree, stream: Stream) -> Tree:
         taken = jnp.minimum(state.buffer.size, unroll_length)
-        rows = trees.index(state.buffer.items, slice(unroll_length))
-        rows = rows._replace(mask=jnp.arange(unroll_length)[:, None] < taken[None])
+        rows, duration = trees.index(state.buffer.items, slice(unroll_length))
+        factor = jnp.float32(stream.discount) ** duration
+        rows = rows._replace(
+            discount=jnp.broadcast_to(factor.T, rows.reward.T.shape).T,
+            mask=jnp.arange(unroll_length)[:, None] < taken[None],
+        )
         key = jax.random.fold_in(key, state.clock)
         learned, params, metrics = update(key, state.learner, params, rows, stream)
         return state._replace(
@@ -46,7 +53,7 @@ def on_policy(
             return state
         # Fewer than `unroll_length` stay after `learn`, and a stream adds at most one a step.
         capacity = unroll_length + len(stream.mask)
-        queue = decision_queue.init(trees.index(rows_of(stream), 0), capacity=capacity)
+        queue = decision_queue.init(trees.index(queued(stream), 0), capacity=capacity)
         state = state._replace(buffer=queue, clock=jnp.int32(0), metrics={})
         latest = jax.eval_shape(lambda: from_queue(key, state, params, stream)[0].metrics)
         return state._replace(metrics=jax.tree.map(jnp.zeros_like, latest))
@@ -57,7 +64,7 @@ def on_policy(
         if stream.mask is None:
             learned, params, metrics = update(key, state.learner, params, rows_of(stream), stream)
             return state._replace(learner=learned), params, metrics
-        queue = decision_queue.push(state.buffer, rows_of(stream), stream.mask)
+        queue = decision_queue.push(state.buffer, queued(stream), stream.mask)
         state, params = jax.lax.while_loop(
             lambda loop: loop[0].buffer.size.max() >= unroll_length,
             lambda loop: from_queue(key, *loop, stream),
@@ -74,7 +81,7 @@ def experience(
     """The rows of a learner's batch. A policy with two values keeps the bonus apart."""
     steps, bonus = stream.transitions, stream.bonus
     reward = steps.reward.astype(jnp.float32)
-    discount = getattr(steps, "discount", jnp.ones_like(reward))
+    discount = jnp.ones_like(reward)
     ends = steps.terminated, steps.truncated & ~steps.terminated
     numbers = reward, following.final_value, *ends, discount
     if bonus is not None and choices.value.ndim == reward.ndim:

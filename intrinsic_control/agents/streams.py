@@ -8,7 +8,7 @@ import jax
 
 from intrinsic_control._core import encoding, goals, observations, trees
 from intrinsic_control.options.executor import Hierarchy, manager_view
-from intrinsic_control.types import Array, Metrics, TimeStep, Trajectory, Transition, Tree
+from intrinsic_control.types import Array, Metrics, Scalar, TimeStep, Trajectory, Transition, Tree
 
 
 def _as_it_is(obs: Tree) -> Tree:
@@ -35,6 +35,8 @@ class Stream(NamedTuple):
     spec: Tree
     mask: Array | None = None
     """Which of a manager's rows hold a transition."""
+    discount: Scalar = 1.0
+    """For a manager, per step of an option."""
     bonus: Array | None = None
     prepare: Callable[[Tree], Tree] = _as_it_is
     embed: Callable[[Tree, Tree, Tree], Tree] = _no_encoder
@@ -131,7 +133,16 @@ def of_manager(policy: Hierarchy, whole: Stream) -> Stream:
 
     own = extras.option_extras, extras.manager, whole.info, whole.carry.manager, whole.timestep
     options = extras.option
-    return Stream(options, *own, options.done, whole.spec, extras.ended, embed=embed, steps=whole)
+    return Stream(
+        options,
+        *own,
+        options.done,
+        whole.spec,
+        extras.ended,
+        policy.discount,
+        embed=embed,
+        steps=whole,
+    )
 
 
 def worker_obs(policy: Hierarchy, obs: Tree, goal: Tree) -> Tree:

@@ -19,6 +19,7 @@ from intrinsic_control.experiment.analysis.option_use import (
 from intrinsic_control.experiment.analysis.planning_gallery import planning_pictures
 from intrinsic_control.experiment.analysis.planning_scores import competence
 from intrinsic_control.experiment.analysis.scores import fresh_episodes
+from intrinsic_control.experiment.analysis.skill_use import skill_pictures, skill_scores
 from intrinsic_control.experiment.analysis.statistics import bootstrap_interval, interquartile_mean
 from intrinsic_control.experiment.analysis.steering import (
     Steering,
@@ -30,6 +31,7 @@ from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.runs.control import ControlConfig, run_control
 from intrinsic_control.experiment.runs.logbook import Diverged, Setup
 from intrinsic_control.experiment.runs.pixel_config import PixelConfig
+from intrinsic_control.experiment.runs.policy_gradient_config import PolicyGradientConfig
 from intrinsic_control.experiment.runs.runner import run
 from intrinsic_control.experiment.runs.task_config import TaskConfig
 from intrinsic_control.experiment.storage.run import Run
@@ -45,6 +47,7 @@ __all__ = [
     "OptionUse",
     "PixelConfig",
     "Point",
+    "PolicyGradientConfig",
     "Results",
     "Run",
     "RunConfig",
@@ -77,5 +80,7 @@ __all__ = [
     "run_control",
     "save_curves",
     "save_gif",
+    "skill_pictures",
+    "skill_scores",
     "trainer",
 ]

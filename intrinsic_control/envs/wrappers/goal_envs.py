@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control import rewards
-from intrinsic_control._core import checks, observations
+from intrinsic_control._core import checks, goals, observations
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.types import Array, Box, Env, TimeStep, Tree
 
@@ -20,22 +20,18 @@ class TasksInTurn(Env):
 
 def has_goal(obs: Tree) -> bool:
     """Whether an observation, or its spec, is a dict with an achieved and a desired goal."""
-    return isinstance(obs, dict) and {"achieved_goal", "desired_goal"} <= obs.keys()
+    return goals.is_gymnasiums(obs)
 
 
 def require_goal(env: Env, user: str) -> None:
     """Refuses an environment whose observations have no goal."""
-    if not has_goal(env.observation_spec):
-        raise checks.UsageError(
-            f'{user} needs a task with a goal, whose observations hold "achieved_goal" and '
-            '"desired_goal", such as FetchPush-v4, PointMaze_UMaze-v3, hook or arena'
-        )
+    goals.require(env.observation_spec, user)
 
 
-def goal_vectors(env: Env, goals: Tree) -> Array:
+def goal_vectors(env: Env, batch: Tree) -> Array:
     """A batch of achieved or desired goals as points [N, G], between which distances are measured.
     Categories are one-hot."""
-    return observations.vectors(env.observation_spec["achieved_goal"], goals)
+    return observations.vectors(env.observation_spec["achieved_goal"], batch)
 
 
 def tasks_in_turn(env: TaskEnv) -> TasksInTurn:

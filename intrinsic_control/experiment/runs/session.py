@@ -58,7 +58,8 @@ class Session:
     def restore(self) -> bool:
         """Refuses a folder with which the run could not go on. It writes nothing."""
         self.config.check_against(self.folder)
-        checkpoint = self.folder.restore(self.program.shapes)
+        policies = (book.setup.agent.policy for book in self.books)
+        checkpoint = self.folder.restore(self.program.shapes, *policies)
         if checkpoint is None:
             return False
         self.state, notes = checkpoint

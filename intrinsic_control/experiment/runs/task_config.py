@@ -21,7 +21,7 @@ class TaskConfig(RunConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.count(num_envs=self.num_envs)
+        checks.count(0, num_envs=self.num_envs)
         object.__setattr__(self, "env", self._env_to_store())
 
     def make_env(self, num_envs: int | None = None, seed: envs.Seeds | None = None) -> Env:

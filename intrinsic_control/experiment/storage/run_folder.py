@@ -17,10 +17,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from intrinsic_control import migrations
 from intrinsic_control._core import trees
 from intrinsic_control._core.checks import UsageError
 from intrinsic_control.experiment.storage import checkpoints, files, hosts, settings, stored_arrays
-from intrinsic_control.types import Tree
+from intrinsic_control.types import Policy, Tree
 
 FORMAT_VERSION = 2
 _OUTPUTS = ("metrics.jsonl", "summary.json", "policy.npz", "checkpoints", "curves.csv")
@@ -94,9 +95,12 @@ class RunFolder:
             raise UsageError(f"{file} cannot be read: {files.reason(error)}") from error
         return self._rebuilt({"params": like}, stored, file, part=True)["params"]
 
-    def restore(self, like: Tree) -> tuple[Tree, dict[str, Any]] | None:
+    def restore(self, like: Tree, *policies: Policy) -> tuple[Tree, dict[str, Any]] | None:
         """The newest checkpoint that can be read, shaped as `like`, with its notes; None if the
-        run has not saved yet. A run that began in an earlier format may keep shapes of its own."""
+        run has not saved yet. A run that began in an earlier format may keep shapes of its own.
+
+        Two off-policy levels that were stored in format 1 need the agent's policy, from which the
+        worker's rewards follow; in a sweep, that of each run."""
         description = self.description()
         slot = description.get("slot")
         owner = self if slot is None else RunFolder(self.path.parent)
@@ -115,6 +119,10 @@ class RunFolder:
             if slot in notes.pop("ended"):
                 raise UsageError(f"{self.path} has diverged: {self.summary().get('diverged')}")
             stored = trees.index(stored, (0, ...))
+        swept = "runs" in description
+        own = [policies[min(x, len(policies) - 1)] if policies else None for x in rows or [0]]
+        if owner._began_in() == 1:
+            stored = migrations.by_level(wanted, stored, own, swept=swept)
         return stored_arrays.placed(owner._rebuilt(wanted, stored, path), like), notes
 
     @contextmanager

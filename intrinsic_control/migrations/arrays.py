@@ -21,7 +21,7 @@ from intrinsic_control.types import Tree
 
 Path = tuple[str, ...]
 
-_ZERO_IN_FORMAT_1 = "finished_laps", "practice_laps", "manager/option_outlasts_longest"
+_ZERO_IN_FORMAT_1 = "finished_laps", "practice_laps"
 _ABSENT_IN_FORMAT_1 = "input_moments", "first_action"
 _NAME_IN_FORMAT_1 = {"unit_log_std": "log_std"}
 
@@ -111,8 +111,11 @@ class _Format1(_Source):
         return state
 
     def array(self, like: Tree, name: str, *, any_shape: bool = False) -> np.ndarray:
-        if name.endswith(_ZERO_IN_FORMAT_1) and name not in self.stored:
-            return np.zeros(like.shape, like.dtype)
+        if name not in self.stored:
+            if name.endswith(_ZERO_IN_FORMAT_1) or name.startswith("metric_sums"):
+                return np.zeros(like.shape, like.dtype)
+            if "manager/selector/" in name and hasattr(like, "__array__"):
+                return np.asarray(like)  # A stored policy began with a fresh selector.
         # A policy's layers keep their widths, so an edited script is still told apart.
         width = name.startswith("params") and name.endswith("bias")
         return super().array(like, name, any_shape=self.has_other_inputs and not width)
