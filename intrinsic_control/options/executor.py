@@ -246,14 +246,11 @@ def call_and_return(
         if test_share is not None:
             tested |= jax.random.bernoulli(jax.random.fold_in(key, 3), test_share, tested.shape)
         old_goal = _moved(goal, jax.vmap(move_goal)(step))
-        above, goal, decision = trees.select(
-            decided,
-            (above, goal, Decision(timestep.obs, goal, noted, tested)),
-            (carry.manager, old_goal, begun),
-        )
+        above, goal = trees.select(decided, (above, goal), (carry.manager, old_goal))
         if planner and planner.refresh:
             goal = jax.vmap(planner.refresh, (None, 0, 0))(params["manager"], above, seen.obs)
             old_goal = trees.select(decided, old_goal, goal)
+        decision = trees.select(decided, Decision(timestep.obs, goal, noted, tested), begun)
 
         shown = for_worker(params, seen, asked, goal, old_goal)
         cut = shown.truncated | (subepisodes & running & decided & ~shown.terminated)
