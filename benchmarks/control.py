@@ -1,4 +1,4 @@
-"""Trains SAC, DDPG with hindsight and HIRO at their defaults, on tasks of envpool's.
+"""Trains SAC, DDPG with HER, HIRO, HAC and PPOC at their defaults, on tasks of envpool's.
 
 Stopped runs resume. Prints a Markdown table of the final evaluations.
 """
@@ -19,6 +19,10 @@ AGENTS = {
     ),
     "ddpg_her": ("ddpg_her --env=FetchPush-v4", 200_000, "success"),
     "hiro": ("hiro --env=PointMaze_UMaze-v3", 100_000, "success"),
+    "hac": ("hac --env=PointMaze_UMaze-v3", 150_000, "success"),
+    "hac-3": ("hac --env=PointMaze_UMaze-v3 --horizons 30 10", 150_000, "success"),
+    "ppoc": ("option_critic --preset=ppoc", 1_000_000, "episode_return"),
+    "ppo": ("option_critic --preset=ppoc --num-options=0", 1_000_000, "episode_return"),
 }
 
 
@@ -36,7 +40,7 @@ def main(
         folders = launch.train_all(commands, out=out, seeds=seeds, steps=steps, jobs=jobs)[name]
         summaries = [folder.summary() for folder in folders]
         scores = " ".join(f"{summary[score]:.2f}" for summary in summaries)
-        episodes = str(summaries[0]["evaluation_episodes"])
+        episodes = str(summaries[0].get("evaluation_episodes", "the last 100 of training"))
         table.append([command, f"{steps:,}", score, scores, episodes])
     launch.print_table(["Command", "Steps", "Score", "Each seed", "Episodes"], table)
 

@@ -1,4 +1,4 @@
-"""Option-Critic, h-DQN, FeUdal Networks and options of variable length, beside flat agents.
+"""Option-Critic, h-DQN, FeUdal Networks, skills and options of variable length, beside flat agents.
 
 Finished runs are kept in --out, so the command resumes. The part `cost` needs an idle machine.
 """
@@ -98,6 +98,14 @@ def treasure(out: Path) -> None:
     show("treasure", train(out, "treasure --num-seeds 5"), "episode_return")
 
 
+def skills(out: Path) -> None:
+    for learner in ("ppo", "sac"):
+        folder = train(out / learner, f"skills --learner {learner} --num-seeds 5")
+        show(f"DIAYN with {learner}", folder, "skill_accuracy")
+        managers = (RunFolder(next(run.path.glob("manager_*"))) for run in folder.runs())
+        print("its manager, success:", *(f"{x.summary()['success']:.3g}" for x in managers))
+
+
 def cost(out: Path, repeats: int = 2) -> None:
     for script, flat in FLAT.items():
         rates: dict[str, list[float]] = {"": [], flat: []}
@@ -110,7 +118,7 @@ def cost(out: Path, repeats: int = 2) -> None:
 
 
 PARTS: dict[str, Callable[[Path], None]] = {
-    part.__name__: part for part in (rooms, chain, feudal, lengths, treasure, cost)
+    part.__name__: part for part in (rooms, chain, feudal, lengths, treasure, skills, cost)
 }
 
 

@@ -3,6 +3,7 @@ they visit. Then a manager learns the task by choosing among the frozen skills."
 
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import optax
@@ -75,11 +76,9 @@ def main(config: Config) -> None:
         for number, own in enumerate(config.runs() if config.manager_steps else ()):
             trained = trees.index(run.state.params["worker"], number if config.is_sweep else ...)
             out = own.out / f"manager_after_{run.summary['env_steps']}"
+            own = replace(own, steps=own.manager_steps, out=out)
             with closing(own.make_env()) as task:
-                setup = reuse(own, task, fresh, trained)
-                experiment.run(
-                    replace(own, steps=own.manager_steps, out=out), task, lambda _: setup
-                )
+                experiment.run(own, task, partial(reuse, env=task, fresh=fresh, trained=trained))
 
 
 if __name__ == "__main__":

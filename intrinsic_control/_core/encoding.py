@@ -64,13 +64,22 @@ def trainable(updates: Tree) -> Tree:
     but weight decay would shrink them."""
 
     def kept(path: Tree, update: Tree) -> Tree:
-        fixed = is_moments(update) or any(getattr(key, "key", None) == "background" for key in path)
-        return jax.tree.map(jnp.zeros_like, update) if fixed else update
+        return jax.tree.map(jnp.zeros_like, update) if _is_statistic(path, update) else update
 
-    def is_moments(node: Tree) -> bool:
-        return isinstance(node, moments.Moments)
+    return jax.tree.map_with_path(kept, updates, is_leaf=_is_moments)
 
-    return jax.tree.map_with_path(kept, updates, is_leaf=is_moments)
+
+def has_weights(params: Tree) -> bool:
+    """Whether an encoder has anything for an optimizer to change."""
+    return not all(_is_statistic(*x) for x in jax.tree.leaves_with_path(params, _is_moments))
+
+
+def _is_moments(node: Tree) -> bool:
+    return isinstance(node, moments.Moments)
+
+
+def _is_statistic(path: Tree, node: Tree) -> bool:
+    return _is_moments(node) or any(getattr(key, "key", None) == "background" for key in path)
 
 
 def encode_timestep(

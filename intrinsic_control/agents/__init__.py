@@ -5,8 +5,8 @@ from intrinsic_control.agents.hierarchies import hierarchy
 from intrinsic_control.agents.levels import level
 from intrinsic_control.agents.option_critic import option_critic
 from intrinsic_control.agents.planning import TaskPlanning
-from intrinsic_control.agents.replaying import PastOption, Replay
 from intrinsic_control.agents.shortcuts import flat, off_policy, off_policy_two_level, two_level
+from intrinsic_control.learners.smdp.replaying import PastOption, Replay
 from intrinsic_control.subgoals.env_goals import across_tasks, hindsight
 from intrinsic_control.subgoals.features import (
     goal_features,

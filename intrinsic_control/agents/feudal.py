@@ -9,8 +9,8 @@ from intrinsic_control._core.actor_critic import Choice, Experience
 from intrinsic_control._core.distributions import Levels
 from intrinsic_control.agents import joint
 from intrinsic_control.agents.levels import Reward
-from intrinsic_control.agents.on_policy import experience
-from intrinsic_control.agents.streams import Stream
+from intrinsic_control.learners.smdp.on_policy import experience
+from intrinsic_control.learners.smdp.stream import Stream
 from intrinsic_control.options.executor import OptionExtras
 from intrinsic_control.options.terminations import longest_option
 from intrinsic_control.types import Agent, Array, Learner, Metrics, Tree

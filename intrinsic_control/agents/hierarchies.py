@@ -9,7 +9,7 @@ from intrinsic_control import options
 from intrinsic_control._core import checks, encoding, observations, trees
 from intrinsic_control.agents import option_stats, streams
 from intrinsic_control.agents.levels import Level, as_agent
-from intrinsic_control.agents.streams import Stream, Training, named
+from intrinsic_control.learners.smdp.stream import Stream, Training, named
 from intrinsic_control.types import Agent, Array, Network, Policy, TimeStep, Trajectory, Tree
 
 
@@ -51,17 +51,9 @@ def hierarchy(
     if not isinstance(top, Level) or isinstance(top.policy, options.Hierarchy):
         raise checks.UsageError("a manager must be one agents.level; list all levels in turn")
     direct = isinstance(worker, Level) and not isinstance(worker.policy, options.Hierarchy)
-    policy = options.call_and_return(
-        manager=top.policy,
-        worker=worker.policy,
-        encoder=encoder,
-        target_encoder=target_encoder,
-        **{
-            "hide_goal": True,
-            **top.option,
-            "subepisodes": top.option.get("subepisodes") or not direct,
-        },
-    )
+    settings: Tree = {"hide_goal": True, **top.option} | ({} if direct else {"subepisodes": True})
+    shared: Tree = {"encoder": encoder, "target_encoder": target_encoder}
+    policy = options.call_and_return(manager=top.policy, worker=worker.policy, **shared, **settings)
     return stacked(policy, top, worker, target_period=target_period)
 
 
@@ -75,20 +67,19 @@ def stacked(
         )
     above, below = manager.training, getattr(worker, "training", None) or _adopted(worker)
     assert above
-    trained = any(getattr(x, "trains_shared_encoder", False) for x in (manager, worker))
-    if (
-        policy.encoder is not encoding.IDENTITY
-        and not trained
-        and (manager.greedy or worker.greedy)
-    ):
-        raise checks.UsageError("replay trains no shared encoder; give each level its own network")
+    shared_by = {getattr(x, "shared_encoder", None) for x in (manager, worker)}
+
+    def each(params: Tree, whole: Stream) -> tuple[tuple[Tree, Stream], ...]:
+        return (
+            ((params["encoder"], params["worker"]), streams.of_worker(policy, whole)),
+            ((params["encoder"], params["manager"]), streams.of_manager(policy, whole)),
+        )
 
     def init(key: Array, params: Tree, whole: Stream) -> tuple[Tree, Tree]:
-        keys, shared = jax.random.split(key), params["encoder"]
-        return (
-            below.init(keys[0], (shared, params["worker"]), streams.of_worker(policy, whole)),
-            above.init(keys[1], (shared, params["manager"]), streams.of_manager(policy, whole)),
-        )
+        if encoding.has_weights(params["encoder"]) and shared_by - {None} == {"reads"}:
+            raise checks.UsageError("replay trains no shared encoder; give each level a network")
+        keys, (lower, upper) = jax.random.split(key), each(params, whole)
+        return below.init(keys[0], *lower), above.init(keys[1], *upper)
 
     def learn(key: Array, states: Tree, params: Tree, whole: Stream) -> Tree:
         _, worker_key, manager_key = jax.random.split(key, 3)
@@ -109,23 +100,14 @@ def stacked(
         return (lower, upper), params, named("worker", metrics) | named("manager", found)
 
     def restart(states: Tree, params: Tree, whole: Stream) -> tuple[Tree, Tree]:
-        shared = params["encoder"]
-        return (
-            below.restart(states[0], (shared, params["worker"]), streams.of_worker(policy, whole)),
-            above.restart(
-                states[1], (shared, params["manager"]), streams.of_manager(policy, whole)
-            ),
-        )
+        lower, upper = each(params, whole)
+        return below.restart(states[0], *lower), above.restart(states[1], *upper)
 
     # A policy that was wrapped after its level was made has no known greedy form.
     known = manager.policy is policy.manager and worker.policy is policy.worker
-    greedy = None
-    if known and (manager.greedy or worker.greedy):
-        both = {
-            "manager": manager.greedy or manager.policy,
-            "worker": worker.greedy or worker.policy,
-        }
-        greedy = policy.rebuilt(**both)
+    upper, lower = manager.greedy or manager.policy, worker.greedy or worker.policy
+    explores = known and (manager.greedy or worker.greedy)
+    greedy = policy.rebuilt(manager=upper, worker=lower) if explores else None
     training = of_hierarchy(policy, Training(init, learn, restart), target_period=target_period)
     return as_agent(policy, training, worker.unroll_length, greedy=greedy, name="")
 

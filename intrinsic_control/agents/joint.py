@@ -8,9 +8,9 @@ from intrinsic_control._core import checks
 from intrinsic_control._core.actor_critic import ActorCritic, Experience
 from intrinsic_control.agents.hierarchies import of_hierarchy
 from intrinsic_control.agents.levels import Level, Reward, as_agent, as_bonus
-from intrinsic_control.agents.on_policy import for_learner
-from intrinsic_control.agents.reward_terms import RewardTerms, paid_as_collected
-from intrinsic_control.agents.streams import LevelState, Stream, Training, named
+from intrinsic_control.learners.smdp.on_policy import for_learner
+from intrinsic_control.learners.smdp.reward_terms import RewardTerms, paid_as_collected
+from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training, named
 from intrinsic_control.options import Hierarchy
 from intrinsic_control.types import Array, Learner, Metrics, Policy, Tree
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +12,12 @@ from intrinsic_control._core import checks, encoding, masks, trees, views
 from intrinsic_control._core.actor_critic import ActorCritic
 from intrinsic_control._core.normalizer import Normalizer
 from intrinsic_control.agents import streams
-from intrinsic_control.agents.on_policy import on_policy
-from intrinsic_control.agents.outcomes import from_outcomes
-from intrinsic_control.agents.replaying import Correction, Replay, Replaying
-from intrinsic_control.agents.reward_terms import RewardTerms, paid_as_collected
-from intrinsic_control.agents.streams import LevelState, Stream, Training
 from intrinsic_control.learners import OffPolicy
+from intrinsic_control.learners.smdp.on_policy import on_policy
+from intrinsic_control.learners.smdp.outcomes import from_outcomes
+from intrinsic_control.learners.smdp.replaying import Correction, Replay, Replaying
+from intrinsic_control.learners.smdp.reward_terms import RewardTerms, paid_as_collected
+from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training
 from intrinsic_control.options.planning import PlanningManager
 from intrinsic_control.options.terminations import longest_option
 from intrinsic_control.replay import Sampler, uniformly
@@ -46,7 +46,7 @@ class Level(Agent):
     training: Training | None = None
     option: Mapping[str, Any] = {}
     """What it gives `options.call_and_return` as a manager."""
-    trains_shared_encoder: bool = False
+    shared_encoder: Literal["trains", "reads"] | None = None
 
 
 def level(
@@ -99,8 +99,10 @@ def level(
     if isinstance(policy, OffPolicy):
         learner = learner or policy
         policy = policy.policy
-    for name in option:
-        checks.choice("an argument of level", name, _OF_AN_OPTION.split())
+    if not isinstance(policy, Policy):
+        raise checks.UsageError("level takes a policy; an agent goes into hierarchy as it is")
+    if unknown := option.keys() - _OF_AN_OPTION.split():
+        raise checks.UsageError(f"level has no argument {', '.join(sorted(unknown))}")
     algorithm = learner if isinstance(learner, OffPolicy) else None
     greedy = algorithm.greedy if algorithm and algorithm.policy is policy and not frozen else None
     unroll_length = (1 if algorithm else 20) if unroll_length is None else unroll_length
@@ -109,12 +111,13 @@ def level(
     if (replay or relabel or correct) and not algorithm:
         raise checks.UsageError("replay, relabel and correct need an off-policy learner")
 
-    training, review = Training(lambda *_: LevelState(), _learn_nothing), None
-    if isinstance(policy, PlanningManager) and not frozen and (review := policy.review):
+    learner = None if frozen else learner
+    training = Training(lambda *_: LevelState(), lambda key, state, params, _: (state, params, {}))
+    if isinstance(policy, PlanningManager) and policy.review and not frozen:
         if reward or learner:
             raise checks.UsageError("this manager learns from outcomes; give no reward or learner")
-        training = from_outcomes(review)
-    elif algorithm and not frozen:
+        training = from_outcomes(policy.review)
+    elif isinstance(learner, OffPolicy):
         if encoder or not episodic_bonus:
             raise checks.UsageError("encoder and episodic_bonus=False need an on-policy learner")
         if relabel and terms.per_env:
@@ -123,28 +126,27 @@ def level(
         if correct and not longest:
             raise checks.UsageError("terminate has no options.after; give longest, or add one")
         training = Replaying(
-            learner=algorithm.learner,
+            learner=learner.learner,
             settings=replay or Replay(),
-            takes_discounts=algorithm.takes_discounts,
+            takes_discounts=learner.takes_discounts,
             sample=relabel or uniformly,
             terms=RewardTerms(None, None) if terms.per_env else terms,
             correct=correct,
             longest=longest or 0,
         ).training
-    elif isinstance(learner, Learner) and not frozen:
+    elif isinstance(learner, Learner):
         if not isinstance(policy, ActorCritic):
             raise checks.UsageError(
                 "an on-policy learner needs an ActorCritic, such as networks.mlp_policy"
             )
-        settings = {"unroll_length": unroll_length, "episodic_bonus": episodic_bonus}
-        training = on_policy(policy, learner, **settings)  # type: ignore[arg-type]
-    elif learner and not frozen:
+        training = on_policy(policy, learner, unroll_length, episodic_bonus=episodic_bonus)
+    elif learner:
         raise checks.UsageError(f"learner must be a Learner or an OffPolicy, not {type(learner)}")
     if frozen or not algorithm or terms.per_env:
         training = paid_as_collected(terms, training)
 
     own = encoder or (encoding.IDENTITY if standardize else None)
-    normalizer, learns = Normalizer() if standardize else None, bool(learner) and not frozen
+    normalizer, learns = Normalizer() if standardize else None, bool(learner)
     checks.network(encoder=own or encoding.IDENTITY)
 
     def dressed(policy: Policy) -> Policy:
@@ -159,7 +161,9 @@ def level(
         greedy=greedy and dressed(greedy),
         name=algorithm.name if algorithm else "policy",
     )
-    made.option, made.trains_shared_encoder = option, learns and not (algorithm or own)
+    made.option = option
+    if learns and not own:
+        made.shared_encoder = "reads" if algorithm else "trains"
     return made
 
 
@@ -200,10 +204,6 @@ def as_agent(
     made = Level(policy, init, learn, unroll_length, greedy, restart)
     made.training = training
     return made
-
-
-def _learn_nothing(key: Array, state: Tree, params: Tree, stream: Stream) -> Tree:
-    return state, params, {}
 
 
 def _starting_from(params: Tree, policy: Policy) -> Policy:

@@ -11,11 +11,11 @@ from intrinsic_control import subgoals, task_graphs
 from intrinsic_control._core import checks, counters, trees
 from intrinsic_control.agents.hierarchies import hierarchy
 from intrinsic_control.agents.levels import level
-from intrinsic_control.agents.outcomes import for_each
-from intrinsic_control.agents.replaying import Replay, Replaying
-from intrinsic_control.agents.streams import LevelState, Stream, Training, named
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.learners import OffPolicy
+from intrinsic_control.learners.smdp.outcomes import for_each
+from intrinsic_control.learners.smdp.replaying import Replay, Replaying
+from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training, named
 from intrinsic_control.options import following
 from intrinsic_control.options.chain import ChainTermination
 from intrinsic_control.options.planning import ChoosePlans, subgoal_manager
@@ -217,9 +217,6 @@ def _as_learner(model: Bonus) -> Learner:
 
 def _as_logged(name: str, learner: str) -> str:
     """The losses go by their learners' names."""
-    if name.startswith("worker/") and name not in (
-        "worker/option_return",
-        "worker/reward_per_step",
-    ):
+    if name.startswith("worker/") and not name.endswith(("option_return", "reward_per_step")):
         return name.replace("worker/", learner, 1)
     return name.replace("manager/forward_model", "forward_model", 1)

@@ -6,8 +6,8 @@ from intrinsic_control._core import checks, encoding
 from intrinsic_control._core.actor_critic import ActorCritic
 from intrinsic_control.agents.hierarchies import stacked
 from intrinsic_control.agents.levels import level
-from intrinsic_control.agents.replaying import Correction, Replay
 from intrinsic_control.learners import OffPolicy
+from intrinsic_control.learners.smdp.replaying import Correction, Replay
 from intrinsic_control.options import Hierarchy
 from intrinsic_control.options.terminations import fixed_length, longest_option
 from intrinsic_control.replay import Sampler

@@ -17,11 +17,11 @@ _BOOKKEEPING = "episode", "spans", "open_episode", "open_since", "steps"
 
 def by_level(
     like: Tree, stored: Mapping[str, np.ndarray], policies: Sequence[Policy | None], *, swept: bool
-) -> Mapping[str, np.ndarray]:
+) -> dict[str, np.ndarray]:
     """The arrays of a checkpoint under the names of `like`, for one run or for each of a sweep."""
     carries = [path for path, _ in _nodes(like, OptionCarry)]
     if not carries or f"{carries[0]}/decision/tested" in stored:
-        return stored
+        return dict(stored)
     if not swept:
         return _of_one_run(like, stored, policies[0])
     one = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), like)
@@ -83,6 +83,7 @@ def _queue(arrays: Named, manager: str, carry: str) -> None:
         "next_value": following["choice/final_value"],
         "terminated": ended,
         "truncated": following["choice/first"] & ~ended,
+        "discount": np.ones(ended.shape),
         "mask": np.ones_like(ended),
     }
     for name, stored in old.items():

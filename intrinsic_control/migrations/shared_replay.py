@@ -31,7 +31,7 @@ def split(arrays: Named, path: str, like: HierarchyState, carry: str, policy: Hi
     own, recent = like.manager.buffer, like.manager.recent
     longest = len(recent.reward) if recent else 0
     found = [
-        _options(*trees.index((steps, goal, elapsed, succeeded), np.s_[:, env]), policy, longest)
+        _options(policy, longest, *trees.index((steps, goal, elapsed, succeeded), np.s_[:, env]))
         for env in range(num_envs)
     ]
     most = max(len(options.reward) for options in found)
@@ -64,7 +64,7 @@ def _for_worker(policy: Hierarchy, steps: Transition, goal: Tree, elapsed: Tree)
 
 
 def _options(
-    steps: Transition, goal: Tree, elapsed: Tree, succeeded: Tree, policy: Hierarchy, longest: int
+    policy: Hierarchy, longest: int, steps: Transition, goal: Tree, elapsed: Tree, succeeded: Tree
 ) -> SMDPTransition:
     """The whole options among one environment's steps."""
     starts, discount = np.flatnonzero(elapsed == 1), np.float32(policy.discount)
@@ -74,8 +74,10 @@ def _options(
         obs=trees.index(steps.obs, first), action=trees.index(goal, first), reward=earned
     )
     own = np.minimum(first[:, None] + np.arange(longest)[None], last[:, None])
-    outcome = discount**duration, duration, succeeded[last], np.zeros(len(first), bool)
-    return SMDPTransition(*whole, *outcome, trees.index(steps, own) if longest else None)
+    outcome: Tree = discount**duration, duration, succeeded[last], np.zeros(len(first), bool)
+    return SMDPTransition(*whole, *outcome)._replace(
+        steps=trees.index(steps, own) if longest else None
+    )
 
 
 def _padded(rows: np.ndarray, length: int) -> np.ndarray:

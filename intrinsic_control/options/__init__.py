@@ -1,8 +1,8 @@
 """Option policies."""
 
+from intrinsic_control._core import decision_queue
 from intrinsic_control._core.action_values import softmax_policy, value_policy
 from intrinsic_control._core.masks import Restricted
-from intrinsic_control.options import decision_queue
 from intrinsic_control.options.chain import (
     Chain,
     Exit,

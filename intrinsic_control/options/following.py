@@ -1,7 +1,6 @@
 """The executor under a manager of subgoals, for an environment with tasks."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import jax
@@ -47,12 +46,10 @@ def naming_task(policy: Policy, action: Callable[..., Tree] = lambda *pair: pair
         task = jax.vmap(lambda plan: plan.final_task)(carry.manager.chain.plan)
         return carry, action(control, task), extras
 
-    return replace(
-        Policy(
-            lambda key, timestep: by_part(policy.init(key, timestep)), policy.initial_carry, act
-        ),
-        initial_carry=lambda key, params, step: policy.initial_carry(key, by_level(params), step),
-    )
+    def initial_carry(key: Array, params: Tree, timestep: TimeStep) -> Tree:
+        return policy.initial_carry(key, by_level(params), timestep)
+
+    return Policy(lambda key, timestep: by_part(policy.init(key, timestep)), initial_carry, act)
 
 
 def by_level(params: Tree) -> Tree:

@@ -168,7 +168,7 @@ def _no_plans(num_envs: int, num_tasks: int) -> Stage:
 
 def _next_stage(before: Stage, timestep: TimeStep, plan: Plan, seed: Array) -> Stage:
     """One environment's; `plan` and `seed` are for when the old plan is over."""
-    succeeded, duration = timestep.info["succeeded"], timestep.info["duration"]
+    succeeded, duration = timestep.info["succeeded"], timestep.info.get("duration", 1)
     chain = advance_chain(before.chain, Exit(succeeded, ~succeeded))[0]
     going_on = Stage(chain, before.seed, before.steps + duration)
     return trees.select(timestep.done | before.chain.is_last, _first_stage(plan, seed), going_on)

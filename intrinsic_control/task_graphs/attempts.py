@@ -35,7 +35,7 @@ def observe(
     surprise: Array,
     success: Array,
 ) -> Tracker:
-    """Accounts for one decision; `surprise` is [K], and `begun` the task whose stage begins with it."""
+    """Accounts for one step; `surprise` is [K], and `begun` the task whose stage it begins."""
     entered = (jnp.arange(len(surprise)) == begun) & ~tracker.surprised
     points = jnp.where(entered[:, None], observation[None], tracker.turning_points)
     first_surprise = (surprise > 0) & ~tracker.surprised

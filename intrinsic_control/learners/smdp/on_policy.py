@@ -5,15 +5,14 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control._core import checks, trees
+from intrinsic_control._core import checks, decision_queue, trees
 from intrinsic_control._core.actor_critic import ActorCritic, Choice, Experience
-from intrinsic_control.agents.streams import LevelState, Stream, Training
-from intrinsic_control.options import decision_queue
+from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training
 from intrinsic_control.types import Array, Learner, Metrics, Tree
 
 
 def on_policy(
-    head: ActorCritic, learner: Learner, *, unroll_length: int, episodic_bonus: bool
+    head: ActorCritic, learner: Learner, unroll_length: int, *, episodic_bonus: bool
 ) -> Training:
     """A manager's transitions wait in a queue until one environment has `unroll_length`."""
 
@@ -28,7 +27,7 @@ def on_policy(
         return experience(stream, stream.extras, stream.next_extras, episodic_bonus=episodic_bonus)
 
     def queued(stream: Stream) -> tuple[Experience, Array]:
-        return rows_of(stream)._replace(discount=None), stream.transitions.duration  # type: ignore[arg-type]
+        return rows_of(stream), stream.transitions.duration
 
     def from_queue(key: Array, state: LevelState, params: Tree, stream: Stream) -> Tree:
         taken = jnp.minimum(state.buffer.size, unroll_length)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from intrinsic_control._core import checks, trees
-from intrinsic_control.agents.streams import LevelState, Stream, Training, named
+from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training, named
 from intrinsic_control.types import Array, Bonus, Metrics, Tree
 
 

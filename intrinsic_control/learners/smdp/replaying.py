@@ -10,9 +10,9 @@ import jax.numpy as jnp
 
 from intrinsic_control import replay
 from intrinsic_control._core import checks, devices, trees
-from intrinsic_control.agents import reward_terms
-from intrinsic_control.agents.reward_terms import RewardTerms
-from intrinsic_control.agents.streams import LevelState, Stream, Training
+from intrinsic_control.learners.smdp import reward_terms
+from intrinsic_control.learners.smdp.reward_terms import RewardTerms
+from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training
 from intrinsic_control.types import Array, Learner, Metrics, SMDPTransition, Transition, Tree
 
 
@@ -87,8 +87,9 @@ class Replaying:
         buffer = replay.extend(state.buffer, rows, stream.episode_ended, stream.mask)
         length, num_envs = stream.episode_ended.shape
         steps, warmup = buffer.steps, -(-self.settings.warmup // num_envs)
-        if state.clock is not None:
-            state = state._replace(clock=(steps := jnp.minimum(state.clock + length, warmup)))
+        if stream.mask is not None:
+            steps = jnp.minimum(state.clock + length, warmup)
+            state = state._replace(clock=steps)
         before = state._replace(buffer=None), params[1]
         # Traced once, for its shapes and for the branch.
         replayed = jax.jit(partial(self._round, key, buffer, params[0], stream))
@@ -96,9 +97,9 @@ class Replaying:
         # Vmapped runs warm up in step; a branch for each would copy all their buffers.
         ready = trees.anywhere(steps >= warmup)
         after = jax.lax.cond(ready, replayed, lambda same: (same, idle[1]), before)
-        (state, own), metrics = (
-            trees.select(buffer.steps.any(), after, idle) if steps is state.clock else after
-        )
+        if stream.mask is not None:  # Its first option may still be under way.
+            after = trees.select(buffer.steps.any(), after, idle)
+        (state, own), metrics = after
         return state._replace(buffer=buffer), (params[0], own), metrics
 
     def _round(
@@ -118,9 +119,9 @@ class Replaying:
         batch = batch._replace(reward=reward if bonus is None else reward + bonus)
         batch = self._for_learner(jax.random.fold_in(key, 4), (shared, own), batch, stream)
 
-        def once(learned: Tree, step: tuple[Array, Tree]) -> tuple[Tree, Metrics]:
+        def once(learned: tuple[Tree, Tree], step: Tree) -> tuple[Tree, Metrics]:
             *after, metrics = self.learner.update(step[0], *learned, devices.shard(step[1]))
-            return tuple(after), metrics
+            return (after[0], after[1]), metrics
 
         parts = jax.tree.map(lambda leaf: leaf.reshape(updates, size, *leaf.shape[1:]), batch)
         steps = jax.random.split(update_key, updates), parts
