@@ -70,6 +70,13 @@ def example():
 
 
 @pytest.fixture
+def benchmark(monkeypatch):
+    """The names that a benchmark defines."""
+    monkeypatch.syspath_prepend(EXAMPLES.parent)
+    return lambda name: runpy.run_path(str(EXAMPLES.parent / f"benchmarks/{name}.py"))
+
+
+@pytest.fixture
 def notebook(monkeypatch, tmp_path):
     """Executes a notebook, with other values for the names in its first code cell."""
 

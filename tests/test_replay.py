@@ -57,3 +57,23 @@ def test_bad_input_is_named():
         replay.sample(KEY, buffer, 1)
     with pytest.raises(ValueError, match=r"items\['x'\] has shape \(3,\); expected \(2, 3\)"):
         replay.add(buffer, {"x": np.zeros(3)}, np.zeros(2))
+
+
+@pytest.mark.parametrize("steps", [9, 83])
+def test_a_masked_buffer_holds_each_environments_own_items_and_draws_them_evenly(steps):
+    random = np.random.default_rng(steps)
+    mask, done = random.random((steps, 3)) < [0.9, 0.3, 0.0], random.random((steps, 3)) < 0.3
+    ends = done & mask
+    items = {"number": np.cumsum(mask, axis=0) - 1, "episode": np.cumsum(ends, axis=0) - ends}
+    buffer = replay.init(jax.tree.map(lambda x: x[0], items), capacity=45, masked=True)
+    buffer = replay.extend(buffer, items, done, mask)
+    slots = jax.device_get(replay.sample(KEY, buffer, 6000))
+    np.testing.assert_array_equal(replay.read(buffer, slots.step, slots.env)["number"], slots.step)
+    episodes = [items["episode"][mask[:, env], env] for env in range(3)]
+    kept = [np.arange(len(each))[-15:] for each in episodes]
+    places, counts = np.unique(np.c_[slots.env, slots.step], axis=0, return_counts=True)
+    assert places.tolist() == [[env, step] for env in range(3) for step in kept[env]]
+    np.testing.assert_allclose(counts / counts.mean(), 1, atol=0.25)
+    for step, env, first, last in {*zip(*slots, strict=True)}:
+        own = kept[env][episodes[env][kept[env]] == episodes[env][step]]
+        assert (first, last) == (own[0], own[-1])

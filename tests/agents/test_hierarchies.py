@@ -88,12 +88,13 @@ def test_the_option_critics_update_has_the_papers_target_and_raises_the_worse_op
     @jax.jit
     def learn_once():
         agent = agents.option_critic(policy, Learner(a2c.init, update))
-        params = policy.init(KEY, env.reset(KEY)[1])
+        first = env.reset(KEY)[1]
+        params = policy.init(KEY, first)
         played = experiment.rollout.play(KEY, env, policy, params, steps=3)
         return (
             params,
             played.extras.goal,
-            *agent.learn(KEY, agent.init(KEY, params, None), params, played)[1:],
+            *agent.learn(KEY, agent.init(KEY, params, first), params, played)[1:],
         )
 
     params, option, after, seen = learn_once()

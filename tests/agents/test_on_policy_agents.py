@@ -42,7 +42,11 @@ def recorder():
     """A learner that changes nothing, and reports the batch that it was given."""
 
     def update(key, state, params, batch):
-        return state, params, batch._replace(predict=None, activations=None)._asdict()
+        return (
+            state,
+            params,
+            batch._replace(predict=None, activations=None, env_steps=None)._asdict(),
+        )
 
     return Learner(lambda key, params, batch: (), update)
 
@@ -110,7 +114,7 @@ def test_both_levels_learn_when_only_the_manager_is_paid_by_the_task():
     )
     state = train(env, agent, 600)
     assert state.actor.carry.goal.mean() > 0.9 and state.actor.timestep.reward.mean() > 0.9
-    assert state.agent_state.manager.updates == (600 * 4 - 1) // 3 // 2
+    assert state.agent_state.manager.clock == (600 * 4 - 1) // 3 // 2
 
     steering = experiment.measure_steering(
         KEY,
@@ -157,7 +161,10 @@ def test_an_option_that_a_restart_cuts_off_is_left_out():
         unroll_length=4,
         manager_unroll_length=3,
     )
-    assert batches(env, agent, restarts=2)[0]["manager/mask"][:, 0].tolist() == [True, False, True]
+    given = batches(env, agent, restarts=3)[
+        0
+    ]  # Each start finishes one option, and begins another.
+    assert given["manager/mask"].all() and given["manager/reward"][:, 0].tolist() == [3, 3, 3]
 
 
 def test_no_option_is_lost_when_every_step_ends_one():
@@ -170,7 +177,7 @@ def test_no_option_is_lost_when_every_step_ends_one():
         manager_unroll_length=2,
     )
     manager = train(probe(lambda *_: 0, length=1), agent, 3).agent_state.manager
-    assert manager.updates == 10 and (manager.queue.size == 1).all()
+    assert manager.clock == 10 and not manager.buffer.size.any()
 
 
 def test_a_loss_changes_its_own_level_and_the_encoder_only():
@@ -230,5 +237,5 @@ def test_ppo_starts_each_update_at_a_ratio_of_one_on_pixels():
 
 def test_a_manager_that_cannot_learn_is_refused():
     a2c, policy = learners.a2c(optax.sgd(0.1)), hierarchy(manager=options.random_manager(2))
-    with pytest.raises(checks.UsageError, match="manager_learner needs"):
+    with pytest.raises(checks.UsageError, match="needs an ActorCritic"):
         agents.two_level(policy, worker_learner=a2c, manager_learner=a2c)

@@ -91,12 +91,14 @@ def test_a_bonus_is_added_in_replay_and_learning_waits_for_the_warmup():
     assert state.metric_sums["recorder/calls"] == 2
     assert set(state.agent_state.learner.reward) == {201, 202, 203, 204, 205}
     with pytest.raises(ValueError, match="in order"):
-        make(bonus=bonuses.e3b(Discrete(2)))
+        make(bonus=bonuses.e3b(Discrete(2)), sample=agents.hindsight(line(), reward=reached))
 
 
 def test_no_episode_spans_a_restart():
     agent = agents.off_policy(line(), recorder(0.0), unroll_length=3, batch_size=400, capacity=100)
-    buffer = agent.restart(agent.restart(trained(line(), agent).agent_state)).buffer
+    state = trained(line(), agent)
+    given = state.params, state.actor.timestep
+    buffer = agent.restart(agent.restart(state.agent_state, *given), *given).buffer
     buffer = jax.device_put(buffer)
     buffer = replay.add(buffer, trees.index(buffer.items, 0), np.zeros(2, bool))
     slots = jax.device_get(replay.sample(KEY, buffer, 100))
@@ -122,11 +124,11 @@ def test_two_levels_learn_from_their_own_transitions():
         goals = jnp.zeros((3, 1))
         return option.goal + jnp.sum(worker_actions(goals), where=option.happened[:, None])
 
-    settings = {"longest": 3, "unroll_length": 23, "batch_size": 400, "capacity": 100}
+    settings = {"longest": 3, "unroll_length": 23, "batch_size": 400, "capacity": 600}
     agent = agents.off_policy_two_level(
         line(), policy, worker=worker, manager=manager, correct=correct, **settings
     )
-    below, above, _ = trained(line(), agent).agent_state
+    below, above = (level.learner for level in trained(line(), agent).agent_state[:2])
 
     time = below.obs["obs"]["observation"]
     np.testing.assert_array_equal(below.obs["goal"], 10 - time % 3)

@@ -13,6 +13,8 @@ def test_it_learns_the_shuffled_arena(run, notebook, capsys):
     assert summary["competence"] > 0.6 and summary["success"]["heavy"] > 0.7
     assert summary["plans"]["heavy"] == ["locomotion", "tool", "heavy"]
     assert summary["selection"]["random"] < 0.2
+    row = whole.metrics()[-1]
+    assert 0 < row[f"manager/option_{[*summary['plans']].index('tool')}/use"] < 0.5
     assert sum(summary["practice_steps"].values()) == summary["env_steps"] == 448_000
     pictures = {file.stem for file in whole.path.glob("*.png")}
     assert pictures == {"competence", "practice", "planner", "surprise", "relations"}
@@ -22,8 +24,8 @@ def test_it_learns_the_shuffled_arena(run, notebook, capsys):
     assert "locomotion → tool → heavy" in capsys.readouterr().out
 
 
-def test_the_switches_replace_their_parts(example):
-    names, env = example("control_what_you_can"), envs.arena(num_envs=2)
+def test_the_switches_replace_their_parts(benchmark):
+    names, env = benchmark("ablations"), envs.arena(num_envs=2)
     switches = {
         "oracle": True,
         "surprise": False,
@@ -39,12 +41,10 @@ def test_the_switches_replace_their_parts(example):
 
 
 @pytest.mark.parametrize("oracle", [False, True])
-def test_the_same_parts_fit_the_shuffled_robot(example, oracle):
-    names = example("control_what_you_can")
-    recipe = names["RECIPES"]["hook"]
-    env = recipe["env"](shuffle_seed=3)
+def test_the_same_parts_fit_the_shuffled_robot(benchmark, oracle):
+    names, env = benchmark("ablations"), envs.hook_robot(num_envs=2, shuffle_seed=3)
     parts = names["make_parts"](env, names["Config"](env="Hook", oracle=oracle))
-    trainer = experiment.trainer(env, parts.agent(env, **recipe["agent"]))
+    trainer = experiment.trainer(env, parts.agent(env))
     assert "sac/critic_loss" in jax.eval_shape(trainer.init, jax.random.key(0)).metric_sums
     if oracle:
         obs = env.reset(jax.random.key(0))[1].obs["observation"][0]
@@ -56,7 +56,10 @@ def test_the_same_parts_fit_the_shuffled_robot(example, oracle):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [("--env moon", "env is 'moon'"), ("--evaluation-episodes 0", "evaluation_episodes must")],
+    [
+        ("--env moon", "no task is called 'moon'"),
+        ("--evaluation-episodes 0", "evaluation_episodes must"),
+    ],
 )
 def test_bad_settings_are_refused_before_anything_is_written(run, tmp_path, capsys, flags, message):
     with pytest.raises(SystemExit) as stopped:

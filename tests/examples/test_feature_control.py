@@ -2,7 +2,7 @@
 
 import json
 
-import optax
+import jax
 import pytest
 from PIL import Image
 
@@ -41,14 +41,25 @@ def test_bad_flags_are_named_and_leave_no_files(run, tmp_path, capsys, flags, me
     assert not list(tmp_path.iterdir())
 
 
-def test_cooling_lowers_the_rate_of_the_steps_after_it(example, monkeypatch):
-    names, calls = example("feature_control"), []
-    monkeypatch.setattr(optax, "adam", lambda rate, eps: calls.append(rate) or optax.identity())
+def test_cooling_lowers_the_rate_of_both_levels_after_its_step(example):
+    names = example("feature_control")
+    config = names["Config"](
+        env="KeyDoor", num_envs=2, bptt=4, horizon=2, manager_bptt=1, width=4, cool_after=80
+    )
+    trainer, key = (
+        experiment.trainer(env := config.make_env(), names["make_agent"](config, env)),
+        jax.random.key(0),
+    )
 
-    def run(config, env, make, until=None):
-        calls.append(until or config.steps)
-        make(config)
+    @jax.jit
+    def largest_change(iteration):
+        state = trainer.init(key)._replace(iteration=iteration)
+        after = trainer.step(key, state).params
+        return [
+            abs(after[x]["value"]["bias"] - state.params[x]["value"]["bias"]).max()
+            for x in ("worker", "manager")
+        ]
 
-    monkeypatch.setattr(experiment, "run", run)
-    names["main"](names["Config"](env="KeyDoor", steps=9, cool_after=5, learning_rate=1.0))
-    assert calls == [5, 1.0, 9, 0.1]
+    # Adam's first step is as long as its rate, and an iteration has 8 steps.
+    assert largest_change(9) == pytest.approx([7e-4] * 2, rel=0.02)
+    assert largest_change(10) == pytest.approx([7e-5] * 2, rel=0.02)

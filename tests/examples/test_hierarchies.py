@@ -1,3 +1,8 @@
+import numpy as np
+
+from intrinsic_control import experiment
+
+
 def test_option_critic_learns_the_four_rooms_with_several_lasting_options(run):
     folder = run("option_critic --steps 160000")
     before, last = folder.metrics()[-2:]
@@ -17,3 +22,21 @@ def test_feudal_remembers(run):
 
 def test_a_users_own_graph_is_learned(run):
     assert run("treasure --steps 60000").summary()["episode_return"] > 0.5
+
+
+def test_hac_reaches_goals_on_the_point_mass(run):
+    flags = "--env PointMass --horizons 5 --goal-range -1 1 --hidden 32 32 --steps 40000"
+    assert run(f"hac {flags} --report-every 40000").summary()["success"] > 0.7  # Random play: 0.02.
+
+
+def test_skills_are_told_apart_and_a_manager_reuses_them(run):
+    folder = run("skills --steps 100000 --manager-steps 60000")
+    assert folder.summary()["skill_accuracy"] > 0.9 and (folder.path / "skills.png").exists()
+    (manager,) = map(experiment.RunFolder, folder.path.glob("manager_*"))
+    assert manager.summary()["success"] > 0.8
+    with (
+        np.load(folder.path / "policy.npz") as before,
+        np.load(manager.path / "policy.npz") as after,
+    ):
+        frozen = [name for name in before if name.startswith("params/worker")]
+        assert frozen and all((before[name] == after[name]).all() for name in frozen)

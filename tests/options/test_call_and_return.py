@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from intrinsic_control import checks, options
-from intrinsic_control.options import decision_queue
 from intrinsic_control.types import Network, Policy, TimeStep
 
-KEY = jax.random.key(0)
+KEY, decision_queue = jax.random.key(0), options.decision_queue
 # Counts its own decisions, acts with that count, and notes what it was shown.
 COUNTER = Policy(
     init=lambda key, timestep: {},
@@ -43,7 +42,7 @@ def test_each_environment_has_its_own_clock():
     extras = play(14)
     assert [np.flatnonzero(column).tolist() for column in extras.decided.T] == [[0, 3, 13], [0, 10]]
     assert extras.goal.T.tolist() == [[1] * 3 + [2] * 10 + [3], [1] * 10 + [2] * 4]
-    assert extras.length[extras.decided].tolist() == [0, 0, 3, 10, 10]
+    assert extras.option.duration[extras.decided].tolist() == [0, 0, 3, 10, 10]
 
 
 @pytest.mark.parametrize(

@@ -139,12 +139,12 @@ def test_a_restart_ends_each_option_where_it_stands_and_keeps_what_a_manager_has
         endless(), agents.two_level(policy, worker_learner=A2C, unroll_length=10)
     )
     state = jax.jit(lambda: trainer.restart(KEY, trainer.step(KEY, trainer.init(KEY))))()
-    carry, _, extras = policy.act(KEY, state.params, state.actor.carry, state.actor.timestep)
-    assert (
-        extras.decided.all() and (extras.length == 2).all() and (extras.option_return == 1.5).all()
-    )
-    # Optimism fades with each attempt, and there have been three.
-    np.testing.assert_allclose(carry.manager[0].optimism.prod(1), 0.04**3 * 0.96**3, rtol=1e-5)
+    extras = policy.act(KEY, state.params, state.actor.carry, state.actor.timestep)[2]
+    option = extras.option
+    assert (extras.ended & option.truncated & (option.duration == 2) & (option.reward == 1.5)).all()
+    # Optimism fades with each attempt, and each of 8 environments has finished two.
+    optimism = state.params["manager"]["selector"].optimism
+    np.testing.assert_allclose(optimism.prod(), 0.04**3 * 0.96**16, rtol=1e-5)
 
 
 def replaying(manager, terminate, discount=1.0, **settings):
@@ -167,11 +167,18 @@ def test_replay_bootstraps_an_option_by_its_length(takes_discounts):
     assert layer["kernel"][0, 0] + layer["bias"][0] == pytest.approx(2, abs=0.05)
 
 
-def test_options_that_outlast_longest_are_refused():
-    with pytest.raises(UsageError, match="longest is 3, but options last up to 10 steps"):
-        replaying(dqn(), options.either(options.on_reward(2.0), options.after(10)), longest=3)
+def test_an_option_that_outlasts_longest_keeps_its_goal():
+    def correct(key, option, worker_actions):
+        return option.goal + 100  # No such action: its value is NaN.
+
     with pytest.raises(UsageError, match="give longest"):
-        replaying(dqn(), options.on_reward(2.0))
-    trainer = replaying(dqn(), lambda key, step: step.elapsed >= 10, longest=3)
-    state = jax.jit(lambda: trainer.advance(KEY, trainer.init(KEY), 50))()
-    assert state.iteration == 4 and np.isnan(state.metric_sums["manager/option_outlasts_longest"])
+        replaying(dqn(), options.on_reward(2.0), correct=correct)
+
+    def loss(longest):
+        trainer = replaying(
+            dqn(), lambda _, step: step.elapsed >= 4, longest=longest, correct=correct
+        )
+        state = jax.jit(lambda: trainer.advance(KEY, trainer.init(KEY), 9))()
+        return state.metric_sums["manager/loss"]
+
+    assert loss(3) > 0 and np.isnan(loss(4))

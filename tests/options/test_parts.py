@@ -89,18 +89,6 @@ def test_epsilon_greedy_has_the_right_odds():
     np.testing.assert_allclose(shares, [0.1, 0.4, 0.4, 0.1], atol=0.02)
 
 
-def test_a_selecting_manager_turns_to_the_goal_that_makes_progress():
-    manager = MANAGERS["selecting"]()
-
-    def once(carry, key):
-        carry, _, chances = manager.act(key, {}, carry, timestep(None, 8, succeeded=carry[1] == 2))
-        return carry, chances
-
-    first = manager.initial_carry(KEY, {}, timestep(None, 8))
-    chances = jax.lax.scan(once, first, jax.random.split(KEY, 20))[1]
-    assert (chances[-1].argmax(1) == 2).all()
-
-
 def test_scripted_options_act_by_their_script_and_train_only_the_value():
     worker = options.with_scripts(networks.mlp_policy(4, (), num_goals=2), {1: lambda key, x: x[0]})
     shown = timestep({"obs": jnp.full((40, 1), 3.0), "goal": jnp.arange(40) // 20}, 40)
