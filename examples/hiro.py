@@ -89,11 +89,11 @@ def make_agent(config: Config, env: Env) -> Agent:
         )
         return learners.standardized(td3, features)
 
-    def worker_features(told: Tree) -> Array:
+    def worker_features(seen: Tree) -> Array:
         # The task's goal coordinates can be another object's in each episode.
-        task = told["obs"].get("task") if envs.has_goal(told["obs"]) else None
+        task = seen["obs"].get("task") if envs.has_goal(seen["obs"]) else None
         task = None if config.goal_coordinates else task
-        return trees.flatten((agents.state_vector(told["obs"]), told["goal"], task))
+        return trees.flatten((agents.state_vector(seen["obs"]), seen["goal"], task))
 
     goals = jax.eval_shape(lambda: jax.vmap(position)(envs.zeros(env.observation_spec, 1)))
     worker = level(env.action_spec, config.worker_discount, worker_features)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+import chex
 import jax
 import numpy as np
 
@@ -24,7 +25,7 @@ ArrayLike: TypeAlias = Any
 """A JAX or NumPy array, or nested sequences of numbers."""
 Scalar: TypeAlias = float | jax.Array
 """A float hyperparameter; it may be traced, so that `vmap` sweeps it."""
-Tree: TypeAlias = Any
+Tree: TypeAlias = chex.ArrayTree
 """Arrays in any nesting of dicts and tuples."""
 Metrics: TypeAlias = dict[str, Array]
 """Scalar diagnostics. An agent prefixes each name with its learner's, as in `sac/critic_loss`."""

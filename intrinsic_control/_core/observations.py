@@ -164,8 +164,8 @@ def plain_spec(batch: Tree, *, axes: int = 1) -> Tree:
 def spec_of(timestep: TimeStep) -> Tree:
     """The spec of `timestep.obs`, in its structure."""
     plain, structure = jax.tree.flatten(plain_spec(timestep.obs))
-    told = specs(timestep).observation
-    if len(told) != len(plain):
+    declared = specs(timestep).observation
+    if len(declared) != len(plain):
         return jax.tree.unflatten(structure, plain)
 
     def merged(own: Box, given: Spec) -> Spec:
@@ -173,7 +173,7 @@ def spec_of(timestep: TimeStep) -> Tree:
             return own
         return replace(own, stack=given.stack) if isinstance(given, Box) else given
 
-    return jax.tree.unflatten(structure, map(merged, plain, told))
+    return jax.tree.unflatten(structure, map(merged, plain, declared))
 
 
 def spec_of_view(spec: Tree, obs: Tree, view: Tree, *, axes: int = 1) -> Tree:
@@ -198,9 +198,9 @@ def shown(
         if before == Specs(()):
             return after
         spec = spec_of_view(spec_of(timestep), timestep.obs, obs)
-    told = replace(Specs.of(spec), first_action=acts * before.first_action)
-    stacked = any(getattr(leaf, "stack", 1) > 1 for leaf in told.observation)
-    return after.described(told if told.has_categories or stacked else None)
+    declared = replace(Specs.of(spec), first_action=acts * before.first_action)
+    stacked = any(getattr(leaf, "stack", 1) > 1 for leaf in declared.observation)
+    return after.described(declared if declared.has_categories or stacked else None)
 
 
 def is_frame(shape: tuple[int, ...]) -> bool:

@@ -61,7 +61,9 @@ def option_critic(
         distribution, _ = worker.replay(
             params["worker"], {"obs": seen, "goal": obs["goal"]}, choices
         )
-        losses = {"termination_loss": jnp.where(choices.first, 0.0, ends.loss(ending, obs["lead"]))}
+        losses = {
+            "termination_loss": jnp.where(choices.first, 0.0, ends.loss(ending, obs["advantage"]))
+        }
         if logits is not None:
             # The policy gradient over options, in expectation, as all their values are known.
             advantages = jax.lax.stop_gradient(values - values.mean(-1, keepdims=True))
@@ -76,9 +78,9 @@ def option_critic(
             now.worker_timestep.final_obs, trees.index(after, -1).worker_timestep.final_obs
         )
         judged = judge(params, arrived["obs"], arrived["goal"])
-        value, lead = jax.vmap(jax.vmap(arrival))(*judged, arrived["goal"])
+        value, advantage = jax.vmap(jax.vmap(arrival))(*judged, arrived["goal"])
         own = _pick(judge(params, now.worker_timestep.obs["obs"], now.goal)[0], now.goal)
-        obs = {"goal": now.goal, "previous": arrived["goal"][:-1], "lead": lead[:-1]}
+        obs = {"goal": now.goal, "previous": arrived["goal"][:-1], "advantage": advantage[:-1]}
         steps = stream.transitions._replace(
             obs={"obs": stream.transitions.obs, **obs}, reward=after.worker_timestep.reward
         )

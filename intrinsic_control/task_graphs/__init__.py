@@ -1,4 +1,4 @@
-"""Task spaces, what to practise, and which task comes before which.
+"""Task spaces, curricula that select tasks, and which task comes before which.
 
 Functions take one stream; `vmap` them over environments.
 """

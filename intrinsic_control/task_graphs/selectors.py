@@ -1,4 +1,4 @@
-"""Task selectors: which task to practise next."""
+"""Task selectors, which make a curriculum: which task to practise next."""
 
 from collections.abc import Callable
 from typing import NamedTuple
