@@ -75,6 +75,7 @@ def make_parts(env: envs.TaskEnv, config: Config, **features: Any) -> agents.Tas
         surprise=bonuses.surprise(*forward_model, groups=space.masks, resolution=0.01),
         worker=by_env(sac(features=see), learners.standardized(sac(), see, resolution=0.01)),
         sample=by_env(her(share=0.8), her(share=0.7, lead=2, jitter=0.005, pool=4)),
+        worker_reward=sg.tasks(space, radius=radius).reward,
         greedy=by_env(False, True),
     )
 

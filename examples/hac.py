@@ -36,9 +36,16 @@ class Config(experiment.ControlConfig):
     unroll_length: int = 10
     manager_updates: int = 16
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.in_range(0, 0.9999, discount=self.discount)
+        if not self.horizons or self.horizons != tuple(sorted(self.horizons, reverse=True)):
+            raise checks.UsageError("horizons must be one or more numbers, the largest first")
+        if self.progress_reward or self.goal_range[0] >= self.goal_range[1]:
+            raise checks.UsageError("HAC needs a rising goal_range, and takes no progress_reward")
+
 
 def make_agent(config: Config, env: Env) -> Agent:
-    checks.in_range(0, 0.9999, discount=config.discount)
     near = partial(subgoals.coordinates, lambda obs: obs["achieved_goal"])
     goals, subgoal = (near(radius=x * config.radius(env)) for x in (1, config.subgoal_radius))
     subgoal_spec = Box(env.observation_spec["achieved_goal"].shape, *config.goal_range)

@@ -3,12 +3,13 @@ they visit. Then a manager learns the task by choosing among the frozen skills."
 
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
+import jax
 import optax
+import tyro
 
-from intrinsic_control import agents, bonuses, experiment, learners, networks, options, trees
+from intrinsic_control import agents, bonuses, checks, experiment, learners, networks, options
 from intrinsic_control.types import Agent, Env, Tree
 
 
@@ -29,11 +30,15 @@ class Config(experiment.TaskConfig):
     """The steps for which the manager's choice holds."""
     manager_steps: int = 200_000
     """0 trains no manager."""
+    manages: tyro.conf.Suppress[bool] = False
+    MAY_DIFFER = ("manager_steps",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.choose("method", ["diayn"])
         self.choose("learner", ["ppo", "sac"])
+        checks.count(0, manager_steps=self.manager_steps)
+        checks.count(horizon=self.horizon)
 
 
 def skills(config: Config, env: Env, **settings: Tree) -> Agent:
@@ -55,13 +60,12 @@ def discover(config: Config, env: Env, fresh: Env) -> experiment.Setup:
     return experiment.Setup(agent, scores, experiment.skill_pictures(fresh, agent.policy))
 
 
-def reuse(config: Config, env: Env, fresh: Env, trained: Tree) -> experiment.Setup:
-    dqn = learners.dqn(
-        networks.mlp((128, 128), config.num_skills),
-        optax.adam(config.learning_rate),
-        features=agents.with_way_to_goal,
-        discount=0.9,
-    )
+def reuse(config: Config, env: Env, fresh: Env) -> experiment.Setup:
+    key, policy = jax.random.key(0), discover(config, env, fresh).agent.policy
+    like = jax.eval_shape(lambda: policy.init(key, env.reset(key)[1]))
+    trained = experiment.RunFolder(config.out.resolve().parent).policy(like)["worker"]
+    values, adam = networks.mlp((128, 128), config.num_skills), optax.adam(config.learning_rate)
+    dqn = learners.dqn(values, adam, features=agents.with_way_to_goal, discount=0.9)
     replay = agents.Replay(updates=4, batch_size=128, capacity=100_000, warmup=1000)
     manager = agents.level(dqn, terminate=options.after(config.horizon), replay=replay)
     agent = agents.hierarchy(
@@ -72,13 +76,12 @@ def reuse(config: Config, env: Env, fresh: Env, trained: Tree) -> experiment.Set
 
 def main(config: Config) -> None:
     with closing(config.make_env()) as env, closing(config.make_fresh_env(64)) as fresh:
-        run = experiment.run(config, env, lambda config: discover(config, env, fresh))
-        for number, own in enumerate(config.runs() if config.manager_steps else ()):
-            trained = trees.index(run.state.params["worker"], number if config.is_sweep else ...)
-            out = own.out / f"manager_after_{run.summary['env_steps']}"
-            own = replace(own, steps=own.manager_steps, out=out)
-            with closing(own.make_env()) as task:
-                experiment.run(own, task, partial(reuse, env=task, fresh=fresh, trained=trained))
+        stage = reuse if config.manages else discover
+        steps = experiment.run(config, env, lambda own: stage(own, env, fresh)).summary["env_steps"]
+    if config.manager_steps and not (config.manages or config.evaluate or config.draw):
+        for own in config.runs():
+            out = own.out / f"manager_after_{steps}"
+            main(replace(own, manages=True, steps=own.manager_steps, out=out))
 
 
 if __name__ == "__main__":

@@ -83,23 +83,24 @@ def _is_statistic(path: Tree, node: Tree) -> bool:
 
 
 def encode_timestep(
-    encoder: Network, params: Tree, timestep: TimeStep
+    encoder: Network, params: Tree, timestep: TimeStep, also: Array | bool = False
 ) -> tuple[TimeStep, Encoding]:
     """`timestep` with embeddings for observations, and the encoding of its `obs`.
 
-    Only a truncated episode is bootstrapped, so only its `final_obs` costs a second pass.
+    Only a truncated episode is bootstrapped, so only its `final_obs` costs a second pass, and
+    `also` those so marked.
     """
     encoding = encode(encoder, params, timestep.obs)
     if encoder is IDENTITY:
         return timestep, encoding
 
+    apart = timestep.truncated | also
+
     def embed_final() -> Tree:
         final = encode(encoder, params, timestep.final_obs).embedding
-        return trees.select(timestep.truncated, final, encoding.embedding)
+        return trees.select(apart, final, encoding.embedding)
 
-    final = jax.lax.cond(
-        trees.anywhere(timestep.truncated), embed_final, lambda: encoding.embedding
-    )
+    final = jax.lax.cond(trees.anywhere(apart), embed_final, lambda: encoding.embedding)
     return observations.shown(timestep, encoding.embedding, final), encoding
 
 

@@ -3,7 +3,7 @@
 An environment may name its goal otherwise, as Gymnasium's do. Only this module knows how.
 """
 
-from intrinsic_control._core import checks
+from intrinsic_control._core import checks, masks
 from intrinsic_control.types import Tree
 
 # The goal's key, and a key that always comes with it.
@@ -19,21 +19,34 @@ def joined(obs: Tree, goal: Tree) -> Tree:
     return {"obs": obs, "goal": goal}
 
 
+def is_joined(obs: Tree) -> bool:
+    return isinstance(obs, dict) and obs.keys() == {"obs", "goal"}
+
+
+def is_in(obs: Tree) -> bool:
+    """Whether `obs` holds a goal."""
+    return is_in(obs.obs) if isinstance(obs, masks.Restricted) else _key(obs) is not None
+
+
 def desired(obs: Tree) -> Tree:
     """The goal that `obs` holds."""
-    return obs[_required_key(obs)]
+    return desired(obs.obs) if isinstance(obs, masks.Restricted) else obs[_required_key(obs)]
 
 
 def replaced(obs: Tree, goal: Tree) -> Tree:
     """`obs` with another goal."""
+    if isinstance(obs, masks.Restricted):
+        return obs._replace(obs=replaced(obs.obs, goal))
     return {**obs, _required_key(obs): goal}
 
 
 def state(obs: Tree) -> Tree:
     """`obs` without any goal: what the environment itself looks like."""
-    key = _key(obs)
-    if key is None:
+    if not is_in(obs):
         return obs
+    if isinstance(obs, masks.Restricted):
+        return obs._replace(obs=state(obs.obs))
+    key = _required_key(obs)
     rest = {name: part for name, part in obs.items() if name != key}
     wraps = key in ("goal", "skill") and len(rest) == 1
     return state(rest[_FORMATS[key]]) if wraps else rest

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from intrinsic_control._core import masks, moments, observations, trees
-from intrinsic_control.types import Scalar, Tree
+from intrinsic_control.types import Array, Scalar, Tree
 
 
 class Normalizer(NamedTuple):
@@ -28,7 +28,7 @@ class Normalizer(NamedTuple):
         x = observations.read(params, obs, self.features)
         return masks.carried(obs, moments.standardize(known, x, clip=self.clip))
 
-    def observe(self, params: Tree, obs: Tree) -> Tree:
+    def observe(self, params: Tree, obs: Tree, mask: Array | None = None) -> Tree:
         """`params`, with a batch added to the moments."""
         x = jnp.asarray(observations.read(params, obs, self.features))
-        return {**params, "moments": moments.update(params["moments"], x)}
+        return {**params, "moments": moments.update(params["moments"], x, mask=mask)}

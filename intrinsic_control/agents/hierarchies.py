@@ -34,8 +34,8 @@ def hierarchy(
     and "worker", which holds the rest in the same way.
 
     Args:
-        encoder: all levels see its embedding. The top two train it, if they are on-policy and have
-            no encoder of their own.
+        encoder: all levels see its embedding. The top level trains it, and so does the worker of
+            only two, if they are on-policy and have no encoder of their own.
         target_encoder: take the features of an `OptionStep` from a copy of the encoder, which is
             refreshed after every `target_period` steps of each environment.
     """
@@ -48,7 +48,7 @@ def hierarchy(
             raise checks.UsageError(f"the lowest level has no options, so it cannot take {given}")
         return top
     worker = hierarchy(*rest)
-    if not isinstance(top, Level) or isinstance(top.policy, options.Hierarchy):
+    if not (isinstance(top, Level) and top.training) or isinstance(top.policy, options.Hierarchy):
         raise checks.UsageError("a manager must be one agents.level; list all levels in turn")
     direct = isinstance(worker, Level) and not isinstance(worker.policy, options.Hierarchy)
     settings: Tree = {"hide_goal": True, **top.option} | ({} if direct else {"subepisodes": True})
@@ -76,8 +76,11 @@ def stacked(
         )
 
     def init(key: Array, params: Tree, whole: Stream) -> tuple[Tree, Tree]:
-        if encoding.has_weights(params["encoder"]) and shared_by - {None} == {"reads"}:
-            raise checks.UsageError("replay trains no shared encoder; give each level a network")
+        if encoding.has_weights(params["encoder"]):
+            if "reads" in shared_by and "trains" not in shared_by:
+                raise checks.UsageError("no level trains the shared encoder; give each its own")
+            if shared_by == {"trains", "needs it fixed"}:
+                raise checks.UsageError("training the shared encoder would ruin the frozen level")
         keys, (lower, upper) = jax.random.split(key), each(params, whole)
         return below.init(keys[0], *lower), above.init(keys[1], *upper)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import jax
@@ -46,7 +47,7 @@ class Level(Agent):
     training: Training | None = None
     option: Mapping[str, Any] = {}
     """What it gives `options.call_and_return` as a manager."""
-    shared_encoder: Literal["trains", "reads"] | None = None
+    shared_encoder: Literal["trains", "reads", "needs it fixed"] | None = "reads"
 
 
 def level(
@@ -59,6 +60,7 @@ def level(
     observe: Callable[[Tree], Tree] | None = None,
     standardize: bool = False,
     encoder: Network | None = None,
+    encode_goal: bool = False,
     unroll_length: int | None = None,
     replay: Replay | None = None,
     relabel: Sampler | None = None,
@@ -84,6 +86,7 @@ def level(
         standardize: join that into one vector, and scale it by its running moments.
         encoder: this level's own, which an on-policy learner trains. With it or `standardize`, the
             parameters are a dict of "encoder", "head" and perhaps "moments".
+        encode_goal: give those two a worker's goal as well; otherwise it goes round them.
         unroll_length: this level's decisions between on-policy updates, by default 20. That of the
             lowest level is the agent's, and off-policy by default 1.
         replay: the settings of an off-policy learner's replay.
@@ -114,10 +117,14 @@ def level(
     learner = None if frozen else learner
     training = Training(lambda *_: LevelState(), lambda key, state, params, _: (state, params, {}))
     if isinstance(policy, PlanningManager) and policy.review and not frozen:
-        if reward or learner:
-            raise checks.UsageError("this manager learns from outcomes; give no reward or learner")
+        if reward or learner or encoder or standardize:
+            raise checks.UsageError(
+                "this manager learns from outcomes; give no reward, learner, encoder or standardize"
+            )
         training = from_outcomes(policy.review)
     elif isinstance(learner, OffPolicy):
+        if isinstance(policy, ActorCritic):
+            raise checks.UsageError("an off-policy learner brings its own policy; give it alone")
         if encoder or not episodic_bonus:
             raise checks.UsageError("encoder and episodic_bonus=False need an on-policy learner")
         if relabel and terms.per_env:
@@ -145,25 +152,29 @@ def level(
     if frozen or not algorithm or terms.per_env:
         training = paid_as_collected(terms, training)
 
-    own = encoder or (encoding.IDENTITY if standardize else None)
-    normalizer, learns = Normalizer() if standardize else None, bool(learner)
-    checks.network(encoder=own or encoding.IDENTITY)
+    checks.network(encoder=encoder or encoding.IDENTITY)
+    front = views.Front(
+        encoder or encoding.IDENTITY, Normalizer() if standardize else None, encode_goal
+    )
+    own = front if encoder or standardize else None
 
     def dressed(policy: Policy) -> Policy:
-        policy = views.encoded(policy, own, normalizer) if own else policy
+        policy = own.before(policy) if own else policy
         policy = views.viewing(observe, policy) if observe else policy
         return policy if params is None else _starting_from(params, policy)
 
     made = as_agent(
         dressed(policy),
-        _through(training, observe, normalizer, own, learns=learns),
+        _through(training, observe, own, learns=bool(learner)),
         unroll_length,
         greedy=greedy and dressed(greedy),
         name=algorithm.name if algorithm else "policy",
     )
     made.option = option
-    if learns and not own:
-        made.shared_encoder = "reads" if algorithm else "trains"
+    if not learner:
+        made.shared_encoder = None if params is None else "needs it fixed"
+    elif not (algorithm or own):
+        made.shared_encoder = "trains"
     return made
 
 
@@ -217,44 +228,56 @@ def _starting_from(params: Tree, policy: Policy) -> Policy:
 def _through(
     training: Training,
     observe: Callable[[Tree], Tree] | None,
-    normalizer: Normalizer | None,
-    encoder: Network | None,
+    front: views.Front | None,
     *,
     learns: bool,
 ) -> Training:
-    """`training` for a policy behind these. With an `encoder`, that is the one which it trains."""
+    """`training` for a policy behind these. A `front` takes a shared encoder's place."""
 
     def viewed(obs: Tree) -> Tree:
         return masks.carried(obs, jax.vmap(observe)(obs)) if observe else obs
 
+    def unscaled(params: Tree, stream: Stream, obs: Tree) -> Tree:
+        return viewed(stream.embed(params[0], stream.prepare(obs), None))
+
     def inner(params: Tree, stream: Stream) -> tuple[Tree, Stream]:
-        if not encoder:
+        if not front:
             return params, stream._replace(embed=lambda *inputs: viewed(stream.embed(*inputs)))
-        own, outer = params[1], stream.detached(params[0])
+        own, scaler = params[1], front.normalizer
 
         def prepare(obs: Tree) -> Tree:
-            obs = viewed(outer.prepare(obs))
-            return jax.vmap(normalizer.apply, (None, 0))(own, obs) if normalizer else obs
+            obs = unscaled(params, stream, obs)
+            return front.on_input(jax.vmap(partial(scaler.apply, own)), obs) if scaler else obs
 
-        return (own["encoder"], own["head"]), outer._replace(
-            extras=outer.extras[0],
-            next_extras=outer.next_extras[0],
+        def embed(weights: Tree, obs: Tree, known: Tree) -> Tree:
+            return front.on_input(
+                lambda x: encoding.embed_steps(front.encoder, weights, x, known), obs
+            )
+
+        return (own["encoder"], own["head"]), stream._replace(
+            extras=stream.extras[0],
+            next_extras=stream.next_extras[0],
             prepare=prepare,
-            embed=lambda *inputs: encoding.embed_steps(encoder, *inputs),
-            activations=outer.extras[1] if outer.mask is None else None,  # A queue keeps none.
+            embed=embed,
+            activations=stream.extras[1] if stream.mask is None else None,  # A queue keeps none.
         )
 
     def learn(key: Array, state: Tree, params: Tree, stream: Stream) -> Tree:
         learned, below = inner(params, stream)
         state, learned, metrics = training.learn(key, state, learned, below)
-        if not (encoder and learns):
-            return state, params if encoder else learned, metrics
-        obs = below.transitions.obs
-        weights = encoding.observe(encoder, learned[0], trees.merge(below.prepare(obs)))
+        if not (front and learns):
+            return state, params if front else learned, metrics
+        obs = stream.transitions.obs
+        raw, scaled = trees.merge(
+            tuple(map(front.input, (unscaled(params, stream, obs), below.prepare(obs))))
+        )
+        weights = encoding.observe(front.encoder, learned[0], scaled)
         own = {**params[1], "encoder": weights, "head": learned[1]}
-        if normalizer:
-            seen = viewed(stream.detached(params[0]).prepare(obs))
-            own = normalizer.observe(own, trees.merge(seen))
+        own = (
+            front.normalizer.observe(own, raw, trees.merge(stream.mask))
+            if front.normalizer
+            else own
+        )
         return state, (params[0], own), metrics
 
     return Training(

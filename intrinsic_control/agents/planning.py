@@ -1,5 +1,6 @@
 """An agent that sets itself tasks, plans their order, and learns where each should end."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -7,10 +8,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import subgoals, task_graphs
+from intrinsic_control import options, subgoals, task_graphs
 from intrinsic_control._core import checks, counters, trees
 from intrinsic_control.agents.hierarchies import hierarchy
-from intrinsic_control.agents.levels import level
+from intrinsic_control.agents.levels import Level, level
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.learners import OffPolicy
 from intrinsic_control.learners.smdp.outcomes import for_each
@@ -59,6 +60,9 @@ class TaskPlanning:
     goals are `subgoals.TaskGoal`s."""
     sample: Sampler | None = None
     """The `relabel` of an off-policy learner."""
+    worker_reward: Callable[[options.OptionStep], Array] | None = None
+    """What a step pays the worker. By default an agent gets its progress, and an off-policy
+    learner the task's reward, which `sample` replaces."""
     greedy: bool = False
     """Whether the solver's worker acts without exploration."""
 
@@ -69,7 +73,7 @@ class TaskPlanning:
             keys = jax.random.split(key, len(tasks))
             return jax.vmap(self.planner.plan, (0, None, 0))(keys, planning["planner"], tasks)
 
-        both = hierarchy(level(self._manager(choose_plans)), self._worker(1, Replay()))
+        both = hierarchy(self._manager(choose_plans), self._worker(1, Replay()))
         return following.naming_task(
             both.greedy if self.greedy and both.greedy else both.policy, TaskAction
         )
@@ -100,7 +104,7 @@ class TaskPlanning:
             return jax.vmap(choose_plan, (0, None))(jax.random.split(key, env.num_envs), planning)
 
         replay = partial(Replay, batch_size=batch_size, capacity=capacity)
-        manager = level(self._manager(choose_plans))
+        manager = self._manager(choose_plans)
         manager.training = self._training(env, replay(updates=surprise_updates))
         both = hierarchy(manager, self._worker(unroll_length, replay(updates=updates)))
         learner = f"{self.worker.name}/" if isinstance(self.worker, OffPolicy) else "worker/"
@@ -120,11 +124,15 @@ class TaskPlanning:
             ),
         )
 
-    def _manager(self, choose_plans: ChoosePlans) -> Policy:
+    def _manager(self, choose_plans: ChoosePlans) -> Level:
         def init() -> Tree:
             return {"selector": self.selector.init(), "planner": self.planner.init()}
 
-        return subgoal_manager(self.space, choose_plans, self.generator, self.terminate, init)
+        manager = subgoal_manager(self.space, choose_plans, self.generator, self.terminate, init)
+        if isinstance(self.worker, OffPolicy) and not self.worker_reward:
+            return level(manager)
+        progress = subgoals.tasks(self.space, radius=1.0).reward
+        return level(manager, worker_reward=self.worker_reward or progress)
 
     def _worker(self, unroll_length: int, replay: Replay) -> Agent:
         if isinstance(self.worker, Agent):

@@ -25,7 +25,7 @@ def flat(
     episodic_bonus: bool = True,
 ) -> Agent:
     """An on-policy `level` whose parameters are always "encoder", "head" and perhaps "moments"."""
-    paid = partial(level, bonus=bonus, episodic_bonus=episodic_bonus)
+    paid = partial(level, bonus=bonus, episodic_bonus=episodic_bonus, encode_goal=True)
     return paid(
         head, learner, encoder=encoder, standardize=standardize, unroll_length=unroll_length
     )

@@ -32,8 +32,9 @@ def of_worker(policy: Hierarchy, whole: Stream) -> Stream:
     )
 
     def embed(params: Tree, obs: Tree, activations: Tree) -> Tree:
-        seen = encoding.embed_steps(policy.encoder, params, obs["obs"], activations)
-        return goals.joined(goals.state(seen) if policy.hide_goal else seen, obs["goal"])
+        return raw(
+            encoding.embed_steps(policy.encoder, params, obs["obs"], activations), obs["goal"]
+        )
 
     own = extras.worker, after.worker, whole.info, whole.carry.worker, timestep
     stream = Stream(steps, *own, whole.transitions.done, raw(whole.spec, spec["goal"]), embed=embed)
@@ -64,6 +65,4 @@ def of_manager(policy: Hierarchy, whole: Stream) -> Stream:
 
 
 def worker_obs(policy: Hierarchy, obs: Tree, goal: Tree) -> Tree:
-    """Before the encoder, which needs the whole observation."""
-    hidden = policy.hide_goal and policy.encoder is encoding.IDENTITY
-    return goals.joined(goals.state(obs) if hidden else obs, goal)
+    return goals.joined(goals.state(obs) if policy.hide_goal else obs, goal)

@@ -114,8 +114,10 @@ class _Format1(_Source):
         if name not in self.stored:
             if name.endswith(_ZERO_IN_FORMAT_1) or name.startswith("metric_sums"):
                 return np.zeros(like.shape, like.dtype)
-            if "manager/selector/" in name and hasattr(like, "__array__"):
-                return np.asarray(like)  # A stored policy began with a fresh selector.
+            if "manager/selector/" in name:  # A stored policy began with a fresh selector.
+                return np.asarray(
+                    like if hasattr(like, "__array__") else np.zeros(like.shape, like.dtype)
+                )
         # A policy's layers keep their widths, so an edited script is still told apart.
         width = name.startswith("params") and name.endswith("bias")
         return super().array(like, name, any_shape=self.has_other_inputs and not width)

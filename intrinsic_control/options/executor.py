@@ -144,7 +144,13 @@ def call_and_return(
         return goals.state(obs) if hide_goal else obs
 
     def perceive(params: Tree, timestep: TimeStep) -> tuple[TimeStep, encoding.Encoding]:
-        seen, encoded = encoding.encode_timestep(encoder, params["encoder"], timestep)
+        if hide_goal and encoder is not encoding.IDENTITY and goals.is_in(timestep.obs):
+            raise checks.UsageError(
+                "a shared encoder would show the worker its manager's own goal; give each level "
+                "an encoder, or the manager hide_goal=False"
+            )
+        last = timestep.terminated & subepisodes  # The levels below may be paid for it.
+        seen, encoded = encoding.encode_timestep(encoder, params["encoder"], timestep, last)
         if target_encoder:
             features = encoding.encode(encoder, params["target"], timestep.obs).features
             encoded = encoded._replace(features=features)

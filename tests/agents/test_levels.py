@@ -20,6 +20,7 @@ from intrinsic_control import (
     rewards,
     subgoals,
     task_graphs,
+    trees,
 )
 from intrinsic_control.learners.replay_learning import memoryless
 from intrinsic_control.types import Bonus, Box, Discrete, Learner, Network, Transition
@@ -212,12 +213,76 @@ def test_replay_sees_through_todays_shared_encoder_and_its_own_view():
     doubling = Learner(
         lambda *_: (), lambda key, state, both, batch: ((), (2 * both[0], both[1]), {})
     )
-    manager = recorded(terminate=options.after(7), observe=lambda x: x + 100)
+    manager = recorded(terminate=options.after(7), observe=lambda x: x + 100, hide_goal=False)
     worker = agents.level(networks.mlp_policy(LINE.action_spec, ()), doubling, unroll_length=8)
     state = trained(agents.hierarchy(manager, worker, encoder=scale), iterations=3)
     assert set(state.agent_state.manager.learner.next_obs[:, 0]) == {8 * 7 + 100}
-    with pytest.raises(UsageError, match="trains no shared encoder"):
+    with pytest.raises(UsageError, match="no level trains the shared encoder"):
         trained(agents.hierarchy(manager, recorded(), encoder=scale))
+
+
+FLATTEN = Network(lambda key, obs: {}, lambda _, obs: trees.flatten(obs))
+
+
+def played(agent, env=LINE, steps=9):
+    def play():
+        params = agent.policy.init(KEY, env.reset(KEY)[1])
+        return experiment.rollout.play(KEY, env, agent.policy, params, steps=steps)
+
+    return jax.device_get(jax.jit(play)().extras)
+
+
+@pytest.mark.parametrize("encode_goal", [False, True])
+def test_a_worker_with_an_encoder_is_valued_under_the_goal_that_it_had(encode_goal):
+    def choices(**settings):
+        place = options.scripted_policy(lambda key, obs: 10 * obs["achieved_goal"])
+        worker = agents.level(
+            networks.mlp_policy(LINE.action_spec, ()), A2C, encoder=FLATTEN, **settings
+        )
+        return played(
+            agents.hierarchy(agents.level(place, terminate=options.after(2)), worker)
+        ).worker[0]
+
+    found = choices(encode_goal=encode_goal)
+    # The value is linear, and steps 0, 1 and 2 are evenly spaced under the first goal.
+    assert found.final_value[2] == pytest.approx(2 * found.value[1] - found.value[0], abs=1e-6)
+    assert found.final_value[2] != pytest.approx(found.value[2], abs=1e-3)
+
+
+def test_a_workers_discrete_goal_goes_round_its_encoder_and_normalizer():
+    env = envs.key_door(num_envs=2)
+    head = networks.mlp_policy(env.action_spec, (), num_goals=3)
+    for front in (
+        {"encoder": networks.policy_encoder(env.observation_spec, width=4)},
+        {"standardize": True},
+    ):
+        agent = agents.hierarchy(
+            agents.level(options.random_manager(3)), agents.level(head, A2C, **front)
+        )
+        assert "worker/kl" in jax.eval_shape(experiment.trainer(env, agent).init, KEY).metric_sums
+
+
+def test_below_a_shared_encoder_a_terminal_step_is_paid_for_the_state_that_it_led_to():
+    place = Network(lambda key, obs: {}, lambda _, obs: obs["achieved_goal"])
+    middle = recorded(worker_reward=lambda step: step.next_obs[0])
+    agent = agents.hierarchy(recorded(hide_goal=False), middle, recorded(), encoder=place)
+    assert played(agent).worker.worker_timestep.reward[:, 0].tolist() == [*range(8), 1]
+    with pytest.raises(UsageError, match="would show the worker"):
+        played(agents.hierarchy(recorded(), recorded(), encoder=place))
+
+
+def test_a_goal_is_hidden_under_a_mask_too():
+    def masked(function):
+        def call(*given):
+            state, step = function(*given)
+            both = (options.Restricted(x, jnp.ones((2, 2), bool)) for x in step[:2])
+            return state, step._replace(obs=next(both), final_obs=next(both))
+
+        return call
+
+    env = replace(LINE, reset=masked(LINE.reset), step=masked(LINE.step))
+    shown = played(agents.hierarchy(recorded(), recorded()), env).worker_timestep.obs["obs"]
+    assert shown.obs.keys() == {"achieved_goal"}
 
 
 def test_ppoc_turns_its_policy_over_options_to_the_better_one():
@@ -255,12 +320,11 @@ def test_a_planner_sets_the_subgoals_of_a_ppo_worker_that_sees_pixels(example):
         learners.ppo(optax.adam(1e-3), minibatches=2),
         observe=lambda obs: {"frame": obs["obs"]["frame"], "place": obs["goal"].place},
         encoder=networks.policy_encoder({"frame": spec["frame"], "place": Box((2,))}, width=4),
-        reward=subgoals.tasks(parts.space, radius=1.0).reward,
     )
     state = jax.eval_shape(
         experiment.trainer(env, replace(parts, worker=worker).agent(env)).init, KEY
     )
-    assert {"worker/kl", "worker/reward/mean", "forward_model/loss"} <= state.metric_sums.keys()
+    assert {"worker/kl", "forward_model/loss"} <= state.metric_sums.keys()
     assert "frames" in state.params["worker"]["encoder"]
 
 

@@ -54,6 +54,8 @@ class RunConfig:
 
     ADDED: ClassVar[Mapping[str, Any]] = {}
     """For a new setting, the value that does what runs did before it, unless the default does."""
+    MAY_DIFFER: ClassVar[Sequence[str]] = ()
+    """The settings that change nothing in the run itself, and so may change when it goes on."""
     REMOVED: ClassVar[Mapping[str, Any]] = {}
     """For former settings, the value on which the script now always acts."""
 
@@ -137,7 +139,9 @@ class RunConfig:
     def check_against(self, folder: RunFolder) -> None:
         """Refuses to go on with a run that has other settings."""
         stored = folder.description()["config"]
-        may_differ = settings.MAY_DIFFER | self._harmless(stored) | self._moved(stored)
+        may_differ = (
+            settings.MAY_DIFFER | {*self.MAY_DIFFER} | self._harmless(stored) | self._moved(stored)
+        )
         folder.check_config(self.as_json(), may_differ=may_differ, defaults=self.defaults())
 
     def as_json(self) -> dict[str, Any]:
@@ -172,7 +176,8 @@ class RunConfig:
     def _harmless(cls, stored: dict[str, Any]) -> set[str]:
         """The removed settings whose stored values are what the script now does."""
         removed = settings.as_json(cls._merged("REMOVED"))
-        return {name for name, x in removed.items() if settings.same(stored.get(name, x), x)}
+        gone = removed.keys() - {field.name for field in dataclasses.fields(cls)}
+        return {x for x in gone if settings.same(stored.get(x, removed[x]), removed[x])}
 
 
 def settings_with_code(values: Mapping[str, Any]) -> set[str]:
