@@ -134,8 +134,10 @@ def on_policy(choices: int) -> Callable[..., Agent]:
 
 def off_policy(choices: int) -> Callable[..., Agent]:
     table = networks.mlp((), choices)
-    dqn = learners.dqn(table, optax.adam(0.01), discount=DISCOUNT, target_step=0.1, anneal=500)
-    return partial(agents.level, dqn, replay=agents.Replay(updates=4, batch_size=64, capacity=8192))
+    dqn = learners.dqn(table, optax.adam(0.01), discount=DISCOUNT, target_step=0.1, anneal=1000)
+    # Each step is replayed about twice, so that the first few openings of the door are not missed.
+    replay = agents.Replay(updates=4, batch_size=256, capacity=16_384)
+    return partial(agents.level, dqn, replay=replay)
 
 
 def planner(selector: task_graphs.Selector, plans: task_graphs.Planner) -> Policy:
