@@ -35,7 +35,7 @@ THREE_LEVELS = {x: Cell("off-policy", "hierarchy", untrained=UNTRAINED[x]) for x
 
 
 def main(
-    seeds: tuple[int, ...] = (0, 1, 2),
+    seeds: tuple[int, ...] = (3, 4, 5),
     steps: int = 153_600,
     cells: str = "",
     out: Path = Path("runs/matrix"),

@@ -134,7 +134,7 @@ def on_policy(choices: int) -> Callable[..., Agent]:
 
 def off_policy(choices: int) -> Callable[..., Agent]:
     table = networks.mlp((), choices)
-    dqn = learners.dqn(table, optax.adam(0.01), discount=DISCOUNT, target_step=0.1, anneal=1000)
+    dqn = learners.dqn(table, optax.adam(0.003), discount=DISCOUNT, target_step=0.1, anneal=1000)
     # Each step is replayed about twice, so that the first few openings of the door are not missed.
     replay = agents.Replay(updates=4, batch_size=256, capacity=16_384)
     return partial(agents.level, dqn, replay=replay)
