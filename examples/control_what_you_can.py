@@ -62,11 +62,13 @@ def make_parts(env: envs.TaskEnv, config: Config, **features: Any) -> agents.Tas
     features = {"sight": by_env(8**0.5, 1.0), "all_pairs": by_env(False, True), **features}
     see = agents.goal_features(space, unit=radius, far=8.0, ignore=env.derived, **features)
     her = partial(agents.across_tasks, space, reward=progress, min_move=radius / 2, horizon=24)
-    planner, at_random = partial(tg.learned_planner, len(space)), sg.random(env.sample_goal)
+    planner = partial(tg.learned_planner, len(space), beta=0.01, retention=0.98)
+    selector = partial(tg.bandit_selector, len(space), beta=0.02, step_size=0.04, optimism=0.04)
+    at_random = sg.random(env.sample_goal)
     forward_model = networks.mlp((64, 64), size), optax.adam(1e-3)
     return agents.TaskPlanning(
         space=space,
-        selector=tg.bandit_selector(len(space), epsilon=by_env(0.1, 0.3)),
+        selector=selector(epsilon=by_env(0.1, 0.3)),
         planner=by_env(
             planner(impatience=4.0, doubt=0.08), planner(impatience=1.0, doubt=0.2, stage_cost=0.05)
         ),
@@ -91,6 +93,7 @@ def main(config: Config, make: Callable[..., agents.TaskPlanning] = make_parts) 
             unroll_length=by_env(10, 5),
             updates=by_env(80, 20),
             surprise_updates=by_env(6, 2),
+            batch_size=128,
             capacity=by_env(100_000, 200_000),
         )
         shown = next(name for name in ("heavy", "box", [*env.tasks][-1]) if name in env.tasks)
