@@ -28,6 +28,7 @@ class Config(experiment.TaskConfig):
     num_options: int = 4
     """0 gives the flat actor-critic, with the same encoder and learner."""
     ppoc: bool = False
+    manager_entropy: float = 1.0
     deliberation_cost: float = 0.05
     termination_entropy: float = 0.01
     epsilon: float = 0.05
@@ -62,8 +63,8 @@ def make_agent(config: Config, env: Env) -> Agent:
     if count == 0:
         return agents.flat(worker, learner, encoder=encoder, unroll_length=config.unroll_length)
     head = networks.mlp(hidden, count)
-    greedy = options.value_policy(head, epsilon=config.epsilon)
-    manager = options.softmax_policy(head, head) if config.ppoc else greedy
+    learned = options.softmax_policy(head, head, entropy_weight=config.manager_entropy)
+    manager = learned if config.ppoc else options.value_policy(head, epsilon=config.epsilon)
     ends = options.LearnedTermination(head, config.deliberation_cost, config.termination_entropy)
     policy = options.call_and_return(
         encoder=encoder, manager=manager, worker=worker, terminate=ends

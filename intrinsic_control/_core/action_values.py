@@ -78,11 +78,10 @@ def value_policy(
     return ValuePolicy(init, lambda *_: (), act, values, action_spec=action_spec)
 
 
-def softmax_policy(
-    actor: Network, critic: Network, *, entropy_weight: Scalar = 0.01
-) -> ValuePolicy:
+def softmax_policy(actor: Network, critic: Network, *, entropy_weight: Scalar = 1.0) -> ValuePolicy:
     """A learned policy over options, as in PPOC (Klissarov et al., 2017). Both networks map the
-    flattened observation [N, F] to [N, options]: `actor` to logits, and `critic` to Q(s, ·)."""
+    flattened observation [N, F] to [N, options]: `actor` to logits, and `critic` to Q(s, ·).
+    `entropy_weight` is against advantages that are standardized."""
     checks.in_range(entropy_weight=entropy_weight)
     chooser, judge = value_policy(actor), value_policy(critic)
 

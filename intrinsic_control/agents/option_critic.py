@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import options
+from intrinsic_control import options, returns
 from intrinsic_control._core import checks, encoding, masks, trees
 from intrinsic_control._core.action_values import ValuePolicy
 from intrinsic_control._core.actor_critic import Choice, Experience
@@ -29,11 +29,8 @@ def option_critic(
     worker, whose own value goes unused. `terminate` must be an `options.LearnedTermination`.
     `bonus` is added to the reward of each step.
     """
-    worker, manager, ends = (
-        joint.actor_critic("worker", policy.worker),
-        policy.manager,
-        policy.terminate,
-    )
+    worker = joint.actor_critic("worker", policy.worker)
+    manager, ends = policy.manager, policy.terminate
     if not (isinstance(manager, ValuePolicy) and isinstance(ends, options.LearnedTermination)):
         raise checks.UsageError("option_critic needs a value_policy and a LearnedTermination")
     if policy.succeed or policy.initiation or policy.subepisodes or policy.hide_goal:
@@ -67,7 +64,8 @@ def option_critic(
         if logits is not None:
             # The policy gradient over options, in expectation, as all their values are known.
             advantages = jax.lax.stop_gradient(values - values.mean(-1, keepdims=True))
-            gain = jnp.sum(jax.nn.softmax(logits) * advantages, axis=-1)
+            # Unscaled, an option that falls behind is never chosen again, and so never catches up.
+            gain = jnp.sum(jax.nn.softmax(logits) * returns.standardize(advantages), axis=-1)
             losses["manager_loss"] = -gain - manager.entropy_weight * Categorical(logits).entropy()
         return distribution, _pick(values, obs["goal"]), losses
 

@@ -255,7 +255,6 @@ def call_and_return(
         above, goal = trees.select(decided, (above, goal), (carry.manager, old_goal))
         if planner and planner.refresh:
             goal = jax.vmap(planner.refresh, (None, 0, 0))(params["manager"], above, seen.obs)
-            old_goal = trees.select(decided, old_goal, goal)
         decision = trees.select(decided, Decision(timestep.obs, goal, noted, tested), begun)
 
         shown = for_worker(params, seen, asked, goal, old_goal)
