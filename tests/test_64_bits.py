@@ -34,6 +34,8 @@ class Traced(Exception):
         "option_critic --env FrozenLake-misc",
         "feudal",
         "h_dqn",
+        "hac --env PointMass --horizons 6 3",
+        "skills",
         "treasure",
     ],
 )
@@ -45,7 +47,7 @@ def test_an_example_keeps_the_types_of_its_state(run, monkeypatch, command):
         raise Traced(state, jax.eval_shape(trainer.step, key, state))
 
     monkeypatch.setattr(experiment, "run", stop)
-    monkeypatch.setattr(experiment.control, "run", stop)
+    monkeypatch.setattr(experiment.runs.control, "run", stop)
     with pytest.raises(Traced) as traced:
         run(command)
     chex.assert_trees_all_equal_shapes_and_dtypes(*traced.value.args)

@@ -41,7 +41,7 @@ def test_training_lowers_without_host_callbacks(run, monkeypatch, command, metri
         raise Traced(experiment.trainer(env, getattr(made, "agent", made)))
 
     monkeypatch.setattr(experiment, "run", stop)
-    monkeypatch.setattr(experiment.control, "run", stop)
+    monkeypatch.setattr(experiment.runs.control, "run", stop)
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     with pytest.raises(Traced) as traced:
         run(command)
