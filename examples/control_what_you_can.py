@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 
 import optax
 
-from intrinsic_control import agents, bonuses, envs, experiment, learners, networks, options
+from intrinsic_control import agents, bonuses, checks, envs, experiment, learners, networks
+from intrinsic_control import options as op
 from intrinsic_control import subgoals as sg
 from intrinsic_control import task_graphs as tg
 from intrinsic_control.rewards import goal_progress
@@ -35,6 +36,10 @@ class Config(experiment.TaskConfig):
     """Per task and report. The summary plays five times as many."""
     REMOVED: ClassVar = dict.fromkeys(["oracle", "uniform_selector", "random_subgoals"], False)
     REMOVED["surprise"] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.count(evaluation_episodes=self.evaluation_episodes)
 
     def by_env(self, arena: Any, hook: Any) -> Any:
         return hook if self.env == "hook" else arena
@@ -73,7 +78,7 @@ def make_parts(env: envs.TaskEnv, config: Config, **features: Any) -> agents.Tas
             planner(impatience=4.0, doubt=0.08), planner(impatience=1.0, doubt=0.2, stage_cost=0.05)
         ),
         generator=sg.relational(space, fallback=at_random, tasks_only=bool(env.derived)),
-        terminate=options.at_goal(radius=by_env(radius, 0.04), patience=by_env(None, 12)),
+        terminate=op.at_goal(radius=by_env(radius, 0.04), patience=by_env(None, 12)),
         surprise=bonuses.surprise(*forward_model, groups=space.masks, resolution=0.01),
         worker=by_env(sac(features=see), learners.standardized(sac(), see, resolution=0.01)),
         sample=by_env(her(share=0.8), her(share=0.7, lead=2, jitter=0.005, pool=4)),

@@ -6,10 +6,10 @@ An environment may name its goal otherwise, as Gymnasium's do. Only this module 
 from intrinsic_control._core import checks, masks
 from intrinsic_control.types import Tree
 
-# The goal's key, and a key that always comes with it.
+# The goal's key, and a key that must come with it.
 _FORMATS = {
     "goal": "obs",
-    "desired_goal": "achieved_goal",
+    "desired_goal": "desired_goal",
     "goals": "observation",
     "skill": "observation",
 }

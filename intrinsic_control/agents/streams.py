@@ -7,13 +7,18 @@ import jax
 from intrinsic_control._core import encoding, goals, observations, trees
 from intrinsic_control.learners.smdp.stream import Stream
 from intrinsic_control.options.executor import Hierarchy, manager_view
-from intrinsic_control.types import Trajectory, Transition, Tree
+from intrinsic_control.types import Array, Trajectory, Transition, Tree
 
 
 def of_trajectory(trajectory: Trajectory, closing: Tree) -> Stream:
     """`closing` are the extras of one more decision."""
     steps, info, extras, carry, timestep = trajectory
-    following = trees.append(trees.index(extras, slice(1, None)), closing)
+
+    def shifted(played: Array, last: Array) -> Array:
+        # An encoder's activations keep the batches in which it acted; no learner reads them here.
+        return trees.append(played[1:], last) if played.shape[1:] == last.shape else played
+
+    following = jax.tree.map(shifted, extras, closing)
     spec = observations.spec_of(timestep)
     return Stream(steps, extras, following, info, carry, timestep, steps.done, spec)
 

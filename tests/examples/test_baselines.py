@@ -29,7 +29,7 @@ def test_hiro_learns_the_maze(run):
         ("ddpg_her --env CartPole-v1", "continuous actions"),
         ("ddpg_her --env Pendulum-v1", "needs a task with a goal"),
         ("sac --capacity 100000000000", "GB"),
-        ("sac --action-repeat 2", "for arena and hook"),
+        ("sac --action-repeat 2", "takes no action_repeat"),
         ("hiro --goal-coordinates 4", "goal_coordinates"),
     ],
 )

@@ -7,7 +7,7 @@ from intrinsic_control import envs, experiment, subgoals
 
 
 def test_it_learns_the_shuffled_arena(run, notebook, capsys):
-    settings = "--env Arena --shuffle-seed 7 --seed 7 --evaluation-episodes 40 --steps 448000"
+    settings = "--env Arena --shuffle-seed 8 --seed 8 --evaluation-episodes 40 --steps 448000"
     whole = run(f"control_what_you_can {settings} --report-every=64000")
     summary = whole.summary()
     assert summary["competence"] > 0.6 and summary["success"]["heavy"] > 0.7

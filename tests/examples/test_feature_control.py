@@ -1,6 +1,7 @@
 """Runs the real script at toy size."""
 
 import json
+from contextlib import closing
 
 import jax
 import pytest
@@ -39,6 +40,16 @@ def test_bad_flags_are_named_and_leave_no_files(run, tmp_path, capsys, flags, me
         run(f"feature_control {flags}")
     assert stopped.value.code and message in f"{stopped.value} {capsys.readouterr().err}"
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("agent", ["two-level", "flat"])
+def test_it_learns_from_games_that_are_played_in_halves(example, agent):
+    names = example("feature_control")
+    config = names["Config"](env="Pong-v5", agent=agent, overlap=True, num_envs=4, width=4)
+    with closing(config.make_env()) as env:
+        trainer = experiment.trainer(env, names["make_agent"](config, env))
+        metrics = jax.eval_shape(trainer.init, jax.random.key(0)).metric_sums
+    assert any(name.endswith("/value_loss") for name in metrics)
 
 
 def test_cooling_lowers_the_rate_of_both_levels_after_its_step(example):
