@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 
 from intrinsic_control._core import masks, moments, observations, trees
 from intrinsic_control.types import Array, Scalar, Tree
@@ -30,5 +29,5 @@ class Normalizer(NamedTuple):
 
     def observe(self, params: Tree, obs: Tree, mask: Array | None = None) -> Tree:
         """`params`, with a batch added to the moments."""
-        x = jnp.asarray(observations.read(params, obs, self.features))
+        x = observations.read(params, obs, self.features)
         return {**params, "moments": moments.update(params["moments"], x, mask=mask)}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from intrinsic_control import returns
 from intrinsic_control._core import checks, trees
 from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training, named
 from intrinsic_control.types import Array, Bonus, Metrics, Tree
@@ -45,9 +46,9 @@ class RewardTerms(NamedTuple):
 
 def means(terms: RewardTerms, scores: tuple[Array, Tree], mask: Array | None = None) -> Metrics:
     """What each term has paid for a transition."""
-    count = scores[0].size if mask is None else jnp.maximum(mask.sum(), 1)
+    mask = jnp.ones(scores[0].shape, bool) if mask is None else mask
     paid = dict(zip(terms._fields, scores, strict=True))
-    return {f"{name}/mean": jnp.sum(paid[name], where=mask) / count for name in terms.given}
+    return {f"{name}/mean": returns.masked_mean(paid[name], mask) for name in terms.given}
 
 
 def paid_as_collected(terms: RewardTerms, training: Training) -> Training:
