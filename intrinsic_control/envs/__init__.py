@@ -1,5 +1,7 @@
 """Batched environments with same-step reset."""
 
+from intrinsic_control.envs.achievements import AchievementEnv, with_achievements
+from intrinsic_control.envs.adapters.craftax_adapter import craftax_classic
 from intrinsic_control.envs.adapters.envpool_adapter import (
     FEATURE_CONTROL_ATARI,
     STANDARD_ATARI,
@@ -29,11 +31,13 @@ from intrinsic_control.envs.wrappers.skills import with_skills
 __all__ = [
     "FEATURE_CONTROL_ATARI",
     "STANDARD_ATARI",
+    "AchievementEnv",
     "Outcome",
     "Seeds",
     "TaskAction",
     "TaskEnv",
     "arena",
+    "craftax_classic",
     "four_rooms",
     "from_envpool",
     "from_functions",
@@ -54,6 +58,7 @@ __all__ = [
     "simulator_seeds",
     "stochastic_chain",
     "tasks_in_turn",
+    "with_achievements",
     "with_skills",
     "zeros",
 ]

@@ -33,12 +33,16 @@ def from_functions(
     action_spec: Tree,
     num_envs: int,
     action_repeat: int = 1,
+    costly_reset: bool = False,
 ) -> Env:
     """Batches `reset(key) -> state`, `step(key, state, action) -> (state, outcome)` and
     `observe(state) -> obs`, which describe one environment that never resets itself.
 
     Each action is held for `action_repeat` steps, or until the episode ends, and the rewards of
     those steps are summed. A held action always counts for `action_repeat` steps.
+
+    When an episode ends, `reset` is computed for the whole batch, which suits one that is cheap.
+    With `costly_reset` it is computed for those that ended, one by one. The results are the same.
 
     The specs may be Gymnasium's or gymnax's spaces. Where `observation_spec` has another shape or
     type than what `observe` gives, the `Env` has the latter.
@@ -57,6 +61,17 @@ def from_functions(
 
     def reset_all(key: Array) -> Tree:
         return jax.vmap(reset)(jax.random.split(key, num_envs))
+
+    def reset_ended(key: Array, state: Tree, done: Array) -> Tree:
+        keys = jax.random.split(key, num_envs)
+
+        def once(loop: tuple[Tree, Array]) -> tuple[Tree, Array]:
+            state, waiting = loop
+            env = waiting.argmax()
+            state = jax.tree.map(lambda old, new: old.at[env].set(new), state, reset(keys[env]))
+            return state, waiting.at[env].set(False)
+
+        return jax.lax.while_loop(lambda loop: loop[1].any(), once, (state, done))[0]
 
     def step_one(key: Array, before: Tree, action: Tree) -> tuple[Tree, Outcome]:
         state, outcome = step(key, before, action)
@@ -94,7 +109,10 @@ def from_functions(
         done = outcome.terminated | outcome.truncated
 
         def restart() -> tuple[Tree, Tree]:
-            restarted = trees.select(done, reset_all(reset_key), state)
+            if costly_reset:
+                restarted = reset_ended(reset_key, state, done)
+            else:
+                restarted = trees.select(done, reset_all(reset_key), state)
             return restarted, observe_all(restarted)
 
         # Most steps end no episode, and a reset can cost more than a step.

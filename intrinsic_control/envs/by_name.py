@@ -8,6 +8,7 @@ from typing import Any
 
 from intrinsic_control._core import checks
 from intrinsic_control.envs.adapters import envpool_adapter, python_file
+from intrinsic_control.envs.adapters.craftax_adapter import craftax_classic
 from intrinsic_control.envs.adapters.gymnax_adapter import from_gymnax
 from intrinsic_control.envs.adapters.hosted import Seeds
 from intrinsic_control.envs.adapters.task_options import typed_like
@@ -28,6 +29,7 @@ _BUILT_IN: dict[str, Callable[..., Env]] = {
     "FourRooms": four_rooms,
     "Chain": stochastic_chain,
     "PointMass": point_mass,
+    "Craftax-Classic": craftax_classic,
 }
 _TASK_LISTS = {
     "gymnax": lambda gymnax: gymnax.registered_envs,
@@ -36,8 +38,9 @@ _TASK_LISTS = {
 
 
 def make(name: str, *, num_envs: int, seed: Seeds, action_repeat: int = 1, **options: Any) -> Env:
-    """A built-in task (arena, hook, KeyDoor, FourRooms, Chain, PointMass), or else gymnax's of that
-    name, or else envpool's. "envpool:CartPole-v1" and "gymnax:CartPole-v1" say which is meant.
+    """A built-in task (arena, hook, KeyDoor, FourRooms, Chain, PointMass) or Craftax-Classic, or
+    else gymnax's of that name, or else envpool's. "envpool:CartPole-v1" and "gymnax:CartPole-v1"
+    say which is meant.
 
     "FILE.py:FUNCTION" runs that file, and gives `FUNCTION(num_envs=..., seed=...)`. Its seed is one
     integer, unless there are several seeds and the simulators live outside JAX.
