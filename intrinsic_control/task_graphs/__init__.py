@@ -4,6 +4,14 @@ Functions take one stream; `vmap` them over environments.
 """
 
 from intrinsic_control.task_graphs.declared import TaskGraph, all_of, any_of
+from intrinsic_control.task_graphs.evidence import (
+    NEVER,
+    Evidence,
+    no_evidence,
+    record_episode,
+    record_trial,
+)
+from intrinsic_control.task_graphs.inference import infer_prerequisites
 from intrinsic_control.task_graphs.planners import (
     Planner,
     fixed_planner,
@@ -12,6 +20,8 @@ from intrinsic_control.task_graphs.planners import (
     planner_reward,
 )
 from intrinsic_control.task_graphs.plans import NO_TASK, Plan, backchain, sample_task
+from intrinsic_control.task_graphs.prerequisites import Prerequisites
+from intrinsic_control.task_graphs.probing import prerequisite_planner
 from intrinsic_control.task_graphs.progress import (
     Outcomes,
     learning_progress,
@@ -21,6 +31,7 @@ from intrinsic_control.task_graphs.progress import (
 )
 from intrinsic_control.task_graphs.selectors import (
     Attempt,
+    History,
     Selector,
     bandit_selector,
     bandit_update,
@@ -31,11 +42,15 @@ from intrinsic_control.task_graphs.selectors import (
 from intrinsic_control.task_graphs.spaces import TaskSpace
 
 __all__ = [
+    "NEVER",
     "NO_TASK",
     "Attempt",
+    "Evidence",
+    "History",
     "Outcomes",
     "Plan",
     "Planner",
+    "Prerequisites",
     "Selector",
     "TaskGraph",
     "TaskSpace",
@@ -45,13 +60,18 @@ __all__ = [
     "bandit_selector",
     "bandit_update",
     "fixed_planner",
+    "infer_prerequisites",
     "learned_planner",
     "learning_progress",
+    "no_evidence",
     "no_outcomes",
     "planner_matrix",
     "planner_reward",
+    "prerequisite_planner",
     "proportional",
+    "record_episode",
     "record_outcome",
+    "record_trial",
     "sample_task",
     "selector_reward",
     "success_rates",

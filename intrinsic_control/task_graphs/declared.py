@@ -66,7 +66,8 @@ class TaskGraph:
         except graphlib.CycleError as error:
             cycle = " → ".join(self.names[task] for task in error.args[1])
             raise checks.UsageError(f"prerequisites has a cycle: {cycle}") from None
-        # Eagerly, each would take several operations for every task.
+        self._number_nodes()
+        # Eagerly, each would take several operations, or compile its loop anew.
         self._available, self._plan = jax.jit(self._find_available), jax.jit(self._find_plan)
 
     def __len__(self) -> int:
@@ -102,27 +103,51 @@ class TaskGraph:
         done = self._as_mask(done=self.mask() if done is None else done)
         return self._plan(jnp.asarray(task), done)
 
-    def _find_available(self, done: Array) -> Array:
-        def met(need: Prerequisite) -> Array:
-            if not isinstance(need, _Combination):
-                return jnp.bool(True) if need is None else done[self.index(need)]
-            parts = jnp.array([met(part) for part in need.parts])
-            return parts.all() if need.needs_all else parts.any()
+    def _number_nodes(self) -> None:
+        """Lists the edges (parent, child, is the first) from the leaves up. The nodes are the tasks
+        and then the combinations, so that a compiled program does not grow with the graph."""
+        edges, quorums, heights = [], [0] * len(self), [0] * len(self)
+        needs_all = [True] * len(self)
 
-        return jnp.array([met(need) for need in self._needs]) & ~done
+        def node(need: Prerequisite) -> int:
+            if isinstance(need, str):
+                return self.index(need)
+            need = need or _Combination((), needs_all=True)
+            parts = [node(part) for part in need.parts]
+            edges.extend((len(quorums), part, place == 0) for place, part in enumerate(parts))
+            quorums.append(len(parts) if need.needs_all else 1)
+            needs_all.append(need.needs_all)
+            heights.append(1 + max((heights[part] for part in parts), default=0))
+            return len(quorums) - 1
+
+        self._roots = np.zeros(len(self), np.int32)
+        for task in self._order.tolist():
+            self._roots[task] = root = node(self._needs[task])
+            edges.append((task, root, True))
+        self._edges, self._quorums = np.array(edges, np.int32), np.array(quorums, np.int32)
+        self._needs_all, self._height = np.array(needs_all), max(heights)
+
+    def _find_available(self, done: Array) -> Array:
+        (parents, children, _), nodes = self._edges.T, len(self._quorums)
+        met = jnp.pad(done, (0, nodes - len(self)))
+        for _ in range(self._height):
+            parts = jax.ops.segment_sum(met[children].astype(jnp.int32), parents, nodes)
+            met = (parts >= self._quorums).at[: len(self)].set(done)
+        return met[self._roots] & ~done
 
     def _find_plan(self, task: Array, done: Array) -> Plan:
-        remaining: dict[int, Array] = {}
+        nodes = len(self._quorums)
+        done = jnp.pad(done, (0, nodes - len(self)))
 
-        def left_for(need: Prerequisite) -> Array:
-            if not isinstance(need, _Combination):
-                return jnp.zeros(len(self), bool) if need is None else remaining[self.index(need)]
-            parts = jnp.stack([left_for(part) for part in need.parts])
-            return parts.any(axis=0) if need.needs_all else parts[parts.sum(axis=1).argmin()]
+        def join(left: Array, edge: tuple[Array, Array]) -> tuple[Array, None]:
+            (parent, child, first), needs_all = edge
+            own, part = left[parent], left[child] & ~done[child]
+            shorter = jnp.where((first == 1) | (part.sum() < own.sum()), part, own)
+            return left.at[parent].set(jnp.where(needs_all, own | part, shorter)), None
 
-        for each in self._order.tolist():
-            remaining[each] = left_for(self._needs[each]).at[each].set(True) & ~done[each]
-        needed = jnp.stack([remaining[each] for each in range(len(self))])[task][self._order]
+        edges = self._edges, self._needs_all[self._edges[:, 0]]
+        left = jax.lax.scan(join, jnp.eye(nodes, len(self), dtype=bool), edges)[0]
+        needed = (left[task] & ~done[task])[self._order]
         tasks = jnp.where(needed, self._order.astype(np.int32), NO_TASK)
         return Plan(tasks[jnp.argsort(~needed, stable=True)])
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from intrinsic_control._core import checks
 from intrinsic_control.task_graphs.declared import TaskGraph
 from intrinsic_control.task_graphs.plans import NO_TASK, Plan, backchain
+from intrinsic_control.task_graphs.prerequisites import Prerequisites
 from intrinsic_control.task_graphs.selectors import Attempt, proportional
 from intrinsic_control.types import Array, ArrayLike, Scalar, Tree
 
@@ -26,6 +27,8 @@ class Planner(NamedTuple):
     """(state) -> B, [K, K + 1]; the last column stands for "start"."""
     update: Callable[[Tree, Attempt], Tree]
     """(state, attempt) -> state"""
+    prerequisites: Callable[[Tree], Prerequisites] | None = None
+    """(state) -> the graph that it has learned, if it learns one"""
 
 
 class PlannerState(NamedTuple):
@@ -127,14 +130,20 @@ def fixed_planner(graph: TaskGraph) -> Planner:
     def plan(key: Array, state: Tree, task: Array) -> Plan:
         return graph.plan(task)
 
-    def row(task: Array) -> Array:
-        steps = graph.plan(task)
-        return jax.nn.one_hot(steps.task_at(steps.length - 2) % (len(graph) + 1), len(graph) + 1)
-
     return Planner(
         init=tuple,
         plan=plan,
         explore=plan,
-        matrix=lambda state: jax.vmap(row)(jnp.arange(len(graph))),
+        matrix=lambda state: last_steps(graph.plan, len(graph)),
         update=lambda state, attempt: state,
     )
+
+
+def last_steps(plan: Callable[[Array], Plan], num_tasks: int) -> Array:
+    """The matrix B that marks what each task's `plan` does just before it."""
+
+    def row(task: Array) -> Array:
+        steps = plan(task)
+        return jax.nn.one_hot(steps.task_at(steps.length - 2) % (num_tasks + 1), num_tasks + 1)
+
+    return jax.vmap(row)(jnp.arange(num_tasks))

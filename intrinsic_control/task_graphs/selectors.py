@@ -12,6 +12,19 @@ from intrinsic_control.task_graphs.plans import Plan
 from intrinsic_control.types import Array, ArrayLike, Scalar, Tree
 
 
+class History(NamedTuple):
+    """When each task [K] was dealt with in an episode, as t / T_max, or `NEVER`."""
+
+    achieved_at: Array
+    """When it first came about: its predicate held, or its coordinates had moved."""
+    pursued_from: Array
+    pursued_until: Array
+    solved_at: Array
+    """When it was first at its goal, pursued or not."""
+    length: Array
+    """The episode's, one number."""
+
+
 class Attempt(NamedTuple):
     """One finished episode, as selectors and planners learn from it."""
 
@@ -22,6 +35,8 @@ class Attempt(NamedTuple):
     """T / T_max"""
     surprised: Array
     """[K]: max_t surprise_i(t)"""
+    history: History | None = None
+    """Without it, the plan's earlier stages are taken to be all that was done."""
 
 
 class Selector(NamedTuple):
