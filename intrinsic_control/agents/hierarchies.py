@@ -1,5 +1,6 @@
 """Stacks levels: one executor acts for them, and each learns from its own stream."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ from intrinsic_control import options
 from intrinsic_control._core import checks, encoding, observations, trees
 from intrinsic_control.agents import option_stats, streams
 from intrinsic_control.agents.levels import Level, as_agent
-from intrinsic_control.learners.smdp.stream import Stream, Training, named
+from intrinsic_control.learners.smdp.stream import Stream, Training, adapted, detached
 from intrinsic_control.types import Agent, Array, Network, Policy, TimeStep, Trajectory, Tree
 
 
@@ -65,60 +66,44 @@ def stacked(
         raise checks.UsageError(
             "this agent trains no LearnedTermination; agents.option_critic does"
         )
-    above, below = manager.training, getattr(worker, "training", None) or _adopted(worker)
-    assert above
+    assert manager.training
     shared_by = {getattr(x, "shared_encoder", None) for x in (manager, worker)}
 
-    def each(params: Tree, whole: Stream) -> tuple[tuple[Tree, Stream], ...]:
-        return (
-            ((params["encoder"], params["worker"]), streams.of_worker(policy, whole)),
-            ((params["encoder"], params["manager"]), streams.of_manager(policy, whole)),
-        )
+    def decisions(params: Tree, whole: Stream) -> Stream:
+        def worker_actions(key: Array, obs: Tree, goal: Tree) -> Tree:
+            steps = streams.of_worker(policy, whole)
+            seen = steps.seen(params["encoder"], streams.worker_obs(policy, obs, goal))
+            return _first_action(key, worker.greedy or worker.policy, params["worker"], seen)
 
-    def init(key: Array, params: Tree, whole: Stream) -> tuple[Tree, Tree]:
         if encoding.has_weights(params["encoder"]):
             if "reads" in shared_by and "trains" not in shared_by:
                 raise checks.UsageError("no level trains the shared encoder; give each its own")
             if shared_by == {"trains", "needs it fixed"}:
                 raise checks.UsageError("training the shared encoder would ruin the frozen level")
-        keys, (lower, upper) = jax.random.split(key), each(params, whole)
-        return below.init(keys[0], *lower), above.init(keys[1], *upper)
-
-    def learn(key: Array, states: Tree, params: Tree, whole: Stream) -> Tree:
-        _, worker_key, manager_key = jax.random.split(key, 3)
-        steps = streams.of_worker(policy, whole)
-        lower, (shared, acting), metrics = below.learn(
-            worker_key, states[0], (params["encoder"], params["worker"]), steps
-        )
-
-        def worker_actions(obs: Tree, goal: Tree) -> Tree:
-            seen = steps.seen(shared, streams.worker_obs(policy, obs, goal))
-            return _first_action(key, worker.greedy or worker.policy, acting, seen)
-
-        decisions = streams.of_manager(policy, whole)._replace(worker_actions=worker_actions)
-        upper, (shared, choosing), found = above.learn(
-            manager_key, states[1], (shared, params["manager"]), decisions
-        )
-        params = {**params, "encoder": shared, "worker": acting, "manager": choosing}
-        return (lower, upper), params, named("worker", metrics) | named("manager", found)
-
-    def restart(states: Tree, params: Tree, whole: Stream) -> tuple[Tree, Tree]:
-        lower, upper = each(params, whole)
-        return below.restart(states[0], *lower), above.restart(states[1], *upper)
+        return streams.of_manager(policy, whole)._replace(worker_actions=worker_actions)
 
     # A policy that was wrapped after its level was made has no known greedy form.
     known = manager.policy is policy.manager and worker.policy is policy.worker
     upper, lower = manager.greedy or manager.policy, worker.greedy or worker.policy
     explores = known and (manager.greedy or worker.greedy)
     greedy = policy.rebuilt(manager=upper, worker=lower) if explores else None
-    training = of_hierarchy(policy, Training(init, learn, restart), target_period=target_period)
-    return as_agent(policy, training, worker.unroll_length, greedy=greedy, name="")
+    above = _at("manager", manager.training, decisions, prefix="manager")
+    training = of_hierarchy(policy, of_worker(policy, worker), above, target_period)
+    return as_agent(policy, detached(training), worker.unroll_length, greedy=greedy, name="")
 
 
-def of_hierarchy(policy: options.Hierarchy, levels: Training, *, target_period: int) -> Training:
-    """Adds the options' statistics, and the encoder's moments and target.
+def of_worker(policy: options.Hierarchy, worker: Agent, prefix: str = "worker") -> Training:
+    """How `worker` learns, as a part of `of_hierarchy`."""
+    training = getattr(worker, "training", None) or _adopted(worker)
+    return _at("worker", training, lambda _, whole: streams.of_worker(policy, whole), prefix=prefix)
 
-    `levels` takes the hierarchy's own parameters, and its state is (the worker's, the manager's).
+
+def of_hierarchy(
+    policy: options.Hierarchy, below: Training, above: Training, target_period: int = 10_000
+) -> Training:
+    """`below`, then `above`, then the options' statistics and the encoder's moments and target.
+
+    All three take the parameters and the stream of the whole hierarchy.
     """
     checks.count(target_period=target_period)
     can_succeed = bool(policy.succeed or getattr(policy.manager, "exit", None))
@@ -126,46 +111,58 @@ def of_hierarchy(policy: options.Hierarchy, levels: Training, *, target_period: 
     def goal_spec(whole: Stream) -> Tree:
         return observations.spec_of(trees.index(whole.extras.worker_timestep, 0))["goal"]
 
-    def init(key: Array, params: Tree, stream: Stream) -> HierarchyState:
-        whole = stream.detached(params[0])
-        stats = option_stats.init(goal_spec(whole))
-        worker, manager = levels.init(key, params[1], whole)
-        return HierarchyState(worker, manager, jnp.int32(0), stats)
+    def init(key: Array, params: Tree, whole: Stream) -> HierarchyState:
+        worker_key, manager_key = jax.random.split(key)
+        levels = below.init(worker_key, params, whole), above.init(manager_key, params, whole)
+        return HierarchyState(*levels, jnp.int32(0), option_stats.init(goal_spec(whole)))
 
-    def learn(key: Array, state: HierarchyState, params: Tree, stream: Stream) -> Tree:
-        whole = stream.detached(params[0])
-        (worker, manager), own, metrics = levels.learn(key, state[:2], params[1], whole)
+    def learn(key: Array, state: HierarchyState, params: Tree, whole: Stream) -> Tree:
+        _, worker_key, manager_key = jax.random.split(key, 3)
+        worker, params, lower = below.learn(worker_key, state.worker, params, whole)
+        manager, params, upper = above.learn(manager_key, state.manager, params, whole)
         obs, iterations = trees.merge(whole.transitions.obs), state.iterations + 1
-        own = {**own, "encoder": encoding.observe(policy.encoder, own["encoder"], obs)}
-        if "target" in own:
+        params = {**params, "encoder": encoding.observe(policy.encoder, params["encoder"], obs)}
+        if "target" in params:
             due = iterations % max(target_period // len(whole.episode_ended), 1) == 0
-            own["target"] = trees.select(due, own["encoder"], own["target"])
+            params["target"] = trees.select(due, params["encoder"], params["target"])
         stats, found = option_stats.update(
             state.options, whole.extras, goal_spec(whole), can_succeed=can_succeed
         )
         found["worker/reward_per_step"] = whole.next_extras.worker_timestep.reward.mean()
-        return HierarchyState(worker, manager, iterations, stats), (params[0], own), metrics | found
+        return HierarchyState(worker, manager, iterations, stats), params, lower | upper | found
 
-    def restart(state: HierarchyState, params: Tree, stream: Stream) -> HierarchyState:
-        worker, manager = levels.restart(state[:2], params[1], stream.detached(params[0]))
+    def restart(state: HierarchyState, *given: Tree) -> HierarchyState:
+        worker, manager = below.restart(state.worker, *given), above.restart(state.manager, *given)
         return state._replace(worker=worker, manager=manager)
 
     return Training(init, learn, restart)
 
 
+def _at(
+    name: str, training: Training, stream: Callable[[Tree, Stream], Stream], *, prefix: str
+) -> Training:
+    """The `training` of the level whose parameters have that `name` in the hierarchy's."""
+    return adapted(
+        training,
+        lambda params, whole: ((params["encoder"], params[name]), stream(params, whole)),
+        lambda learned, params, _: {**params, "encoder": learned[0], name: learned[1]},
+        prefix=prefix,
+    )
+
+
 def _adopted(agent: Agent) -> Training:
     """Any agent as a worker. To it, each option is an episode."""
 
-    def learn(key: Array, state: Tree, params: Tree, stream: Stream) -> Tree:
-        own = stream.detached(params[0])
+    def learn(key: Array, state: Tree, params: Tree, own: Stream) -> Tree:
         trajectory = Trajectory(own.transitions, own.info, own.extras, own.carry, own.timestep)
-        state, learned, metrics = agent.learn(key, state, params[1], trajectory)
-        return state, (params[0], learned), metrics
+        return agent.learn(key, state, params, trajectory)
 
-    return Training(
-        lambda key, params, stream: agent.init(key, params[1], stream.timestep),
-        learn,
-        lambda state, params, stream: agent.restart(state, params[1], stream.timestep),
+    return detached(
+        Training(
+            lambda key, params, own: agent.init(key, params, own.timestep),
+            learn,
+            lambda state, params, own: agent.restart(state, params, own.timestep),
+        )
     )
 
 

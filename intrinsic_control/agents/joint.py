@@ -2,15 +2,20 @@
 
 from collections.abc import Callable
 
-import jax
-
 from intrinsic_control._core import checks
 from intrinsic_control._core.actor_critic import ActorCritic, Experience
 from intrinsic_control.agents.hierarchies import of_hierarchy
 from intrinsic_control.agents.levels import Level, Reward, as_agent, as_bonus
 from intrinsic_control.learners.smdp.on_policy import for_learner
 from intrinsic_control.learners.smdp.reward_terms import RewardTerms, paid_as_collected
-from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training, named
+from intrinsic_control.learners.smdp.stream import (
+    IDLE,
+    LevelState,
+    Stream,
+    Training,
+    detached,
+    named,
+)
 from intrinsic_control.options import Hierarchy
 from intrinsic_control.types import Array, Learner, Metrics, Policy, Tree
 
@@ -36,17 +41,7 @@ def jointly(
 
     plain = Training(lambda key, params, _: LevelState(learner.init(key, params, None)), update)
     paid = paid_as_collected(RewardTerms(None, as_bonus(bonus)), plain)
-
-    def learn(key: Array, states: Tree, params: Tree, stream: Stream) -> Tree:
-        state, params, metrics = paid.learn(jax.random.fold_in(key, 1), states[0], params, stream)
-        return (state, None), params, metrics
-
-    both = Training(
-        lambda *given: (paid.init(*given), None),
-        learn,
-        lambda states, *given: (paid.restart(states[0], *given), None),
-    )
-    training = of_hierarchy(policy, both, target_period=10_000)
+    training = detached(of_hierarchy(policy, paid, IDLE))
     return as_agent(policy, training, unroll_length, greedy=None, name=name)
 
 

@@ -18,7 +18,7 @@ from intrinsic_control.learners.smdp.on_policy import on_policy
 from intrinsic_control.learners.smdp.outcomes import from_outcomes
 from intrinsic_control.learners.smdp.replaying import Correction, Replay, Replaying
 from intrinsic_control.learners.smdp.reward_terms import RewardTerms, paid_as_collected
-from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training
+from intrinsic_control.learners.smdp.stream import IDLE, Stream, Training, adapted
 from intrinsic_control.options.planning import PlanningManager
 from intrinsic_control.options.terminations import longest_option
 from intrinsic_control.replay import Sampler, uniformly
@@ -115,7 +115,7 @@ def level(
         raise checks.UsageError("replay, relabel and correct need an off-policy learner")
 
     learner = None if frozen else learner
-    training = Training(lambda *_: LevelState(), lambda key, state, params, _: (state, params, {}))
+    training = IDLE
     if isinstance(policy, PlanningManager) and policy.review and not frozen:
         if reward or learner or encoder or standardize:
             raise checks.UsageError(
@@ -153,19 +153,20 @@ def level(
         training = paid_as_collected(terms, training)
 
     checks.network(encoder=encoder or encoding.IDENTITY)
-    front = views.Front(
-        encoder or encoding.IDENTITY, Normalizer() if standardize else None, encode_goal
-    )
-    own = front if encoder or standardize else None
+    front = None
+    if encoder or standardize:
+        scaler = Normalizer() if standardize else None
+        front = views.Front(encoder or encoding.IDENTITY, scaler, encode_goal)
+        training = _behind(front, training, learns=bool(learner))
 
     def dressed(policy: Policy) -> Policy:
-        policy = own.before(policy) if own else policy
+        policy = front.before(policy) if front else policy
         policy = views.viewing(observe, policy) if observe else policy
         return policy if params is None else _starting_from(params, policy)
 
     made = as_agent(
         dressed(policy),
-        _through(training, observe, own, learns=bool(learner)),
+        _observing(observe, training) if observe else training,
         unroll_length,
         greedy=greedy and dressed(greedy),
         name=algorithm.name if algorithm else "policy",
@@ -173,7 +174,7 @@ def level(
     made.option = option
     if not learner:
         made.shared_encoder = None if params is None else "needs it fixed"
-    elif not (algorithm or own):
+    elif not (algorithm or front):
         made.shared_encoder = "trains"
     return made
 
@@ -225,28 +226,26 @@ def _starting_from(params: Tree, policy: Policy) -> Policy:
     return replace(policy, init=init)
 
 
-def _through(
-    training: Training,
-    observe: Callable[[Tree], Tree] | None,
-    front: views.Front | None,
-    *,
-    learns: bool,
-) -> Training:
-    """`training` for a policy behind these. A `front` takes a shared encoder's place."""
+def _observing(observe: Callable[[Tree], Tree], training: Training) -> Training:
+    def enter(params: Tree, stream: Stream) -> tuple[Tree, Stream]:
+        def embed(*inputs: Tree) -> Tree:
+            obs = stream.embed(*inputs)
+            return masks.carried(obs, jax.vmap(observe)(obs))
 
-    def viewed(obs: Tree) -> Tree:
-        return masks.carried(obs, jax.vmap(observe)(obs)) if observe else obs
+        return params, stream._replace(embed=embed)
 
-    def unscaled(params: Tree, stream: Stream, obs: Tree) -> Tree:
-        return viewed(stream.embed(params[0], stream.prepare(obs), None))
+    return adapted(training, enter)
 
-    def inner(params: Tree, stream: Stream) -> tuple[Tree, Stream]:
-        if not front:
-            return params, stream._replace(embed=lambda *inputs: viewed(stream.embed(*inputs)))
-        own, scaler = params[1], front.normalizer
+
+def _behind(front: views.Front, training: Training, *, learns: bool) -> Training:
+    """To `training`, the encoder of `front` takes a shared one's place."""
+    scaler = front.normalizer
+
+    def enter(params: Tree, stream: Stream) -> tuple[Tree, Stream]:
+        shared, own = params
 
         def prepare(obs: Tree) -> Tree:
-            obs = unscaled(params, stream, obs)
+            obs = stream.shown(shared, obs)
             return front.on_input(jax.vmap(partial(scaler.apply, own)), obs) if scaler else obs
 
         def embed(weights: Tree, obs: Tree, known: Tree) -> Tree:
@@ -262,26 +261,13 @@ def _through(
             activations=stream.extras[1] if stream.mask is None else None,  # A queue keeps none.
         )
 
-    def learn(key: Array, state: Tree, params: Tree, stream: Stream) -> Tree:
-        learned, below = inner(params, stream)
-        state, learned, metrics = training.learn(key, state, learned, below)
-        if not (front and learns):
-            return state, params if front else learned, metrics
-        obs = stream.transitions.obs
-        raw, scaled = trees.merge(
-            tuple(map(front.input, (unscaled(params, stream, obs), below.prepare(obs))))
+    def leave(learned: Tree, params: Tree, stream: Stream) -> Tree:
+        (weights, head), (shared, own) = learned, params
+        raw = trees.merge(front.input(stream.shown(shared, stream.transitions.obs)))
+        weights = encoding.observe(
+            front.encoder, weights, scaler.apply(own, raw) if scaler else raw
         )
-        weights = encoding.observe(front.encoder, learned[0], scaled)
-        own = {**params[1], "encoder": weights, "head": learned[1]}
-        own = (
-            front.normalizer.observe(own, raw, trees.merge(stream.mask))
-            if front.normalizer
-            else own
-        )
-        return state, (params[0], own), metrics
+        own = {**own, "encoder": weights, "head": head}
+        return shared, scaler.observe(own, raw, trees.merge(stream.mask)) if scaler else own
 
-    return Training(
-        lambda key, *given: training.init(key, *inner(*given)),
-        learn,
-        lambda state, *given: training.restart(state, *inner(*given)),
-    )
+    return adapted(training, enter, leave if learns else lambda learned, params, _: params)

@@ -149,7 +149,7 @@ class Replaying:
     def _corrected(self, stream: Stream, key: Array, option: SMDPTransition) -> Tree:
         assert self.correct and option.steps and stream.worker_actions
         past = PastOption(option.action, option.steps, jnp.arange(self.longest) < option.duration)
-        goal = self.correct(key, past, partial(stream.worker_actions, option.steps.obs))
+        goal = self.correct(key, past, partial(stream.worker_actions, key, option.steps.obs))
         checks.like(option.action, **{"the corrected goal": goal})
         return trees.select(option.duration <= self.longest, goal, option.action)
 

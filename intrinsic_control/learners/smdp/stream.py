@@ -1,6 +1,7 @@
 """What a level learns from, the transitions of its own SMDP, and the contract for learning."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from intrinsic_control._core import observations, trees
@@ -41,23 +42,15 @@ class Stream(NamedTuple):
     """`transitions` as they were shown, where the executor has that at hand."""
     steps: "Stream | None" = None
     """For a manager, the stream of the whole hierarchy."""
-    worker_actions: Callable[[Tree, Tree], Tree] | None = None
-    """For a manager: (obs, goals) -> what today's worker would do, for a batch."""
+    worker_actions: Callable[[Array, Tree, Tree], Tree] | None = None
+    """For a manager: (key, obs, goals) -> what today's worker would do, for a batch."""
+
+    def shown(self, encoder_params: Tree, obs: Tree) -> Tree:
+        return self.embed(encoder_params, self.prepare(obs), None)
 
     def seen(self, encoder_params: Tree, obs: Tree) -> Tree:
-        """A batch [N, ...] as the policy is shown it."""
-        return trees.index(
-            self.embed(encoder_params, self.prepare(trees.index(obs, None)), None), 0
-        )
-
-    def detached(self, encoder_params: Tree) -> "Stream":
-        """For a level that leaves the encoder above it alone."""
-        plain = self._replace(embed=_no_encoder, activations=None, embedded=None)
-        if self.embedded is not None:
-            return plain._replace(
-                transitions=self.embedded, spec=observations.spec_of(self.timestep)
-            )
-        return plain._replace(prepare=lambda x: self.embed(encoder_params, self.prepare(x), None))
+        """`shown` for a batch [N, ...]."""
+        return trees.index(self.shown(encoder_params, trees.index(obs, None)), 0)
 
 
 class LevelState(NamedTuple):
@@ -75,13 +68,49 @@ class LevelState(NamedTuple):
 
 
 class Training(NamedTuple):
-    """How a level learns. `params` is the pair (a shared encoder's, the level's own)."""
+    """How a level learns. A level's `params` are the pair (a shared encoder's, its own)."""
 
     init: Callable[[Array, Tree, Stream], Tree]
     """(key, params, a stream with the right shapes) -> state"""
     learn: Callable[[Array, Tree, Tree, Stream], tuple[Tree, Tree, Metrics]]
     """(key, state, params, stream) -> (state, params, metrics)"""
     restart: Callable[[Tree, Tree, Stream], Tree] = lambda state, params, stream: state
+
+
+IDLE = Training(lambda *_: LevelState(), lambda key, state, params, stream: (state, params, {}))
+
+
+def adapted(
+    training: Training,
+    enter: Callable[[Tree, Stream], tuple[Tree, Stream]],
+    leave: Callable[[Tree, Tree, Stream], Tree] = lambda learned, params, stream: learned,
+    *,
+    prefix: str = "",
+) -> Training:
+    """`training` on `enter(params, stream)`. `leave` puts what it has learned into `params`."""
+
+    def learn(key: Array, state: Tree, params: Tree, stream: Stream) -> Tree:
+        state, learned, metrics = training.learn(key, state, *enter(params, stream))
+        return state, leave(learned, params, stream), named(prefix, metrics) if prefix else metrics
+
+    return Training(
+        lambda key, *given: training.init(key, *enter(*given)),
+        learn,
+        lambda state, *given: training.restart(state, *enter(*given)),
+    )
+
+
+def detached(training: Training) -> Training:
+    """For a `training` that takes only its own parameters, and leaves a shared encoder alone."""
+
+    def enter(params: Tree, stream: Stream) -> tuple[Tree, Stream]:
+        plain = stream._replace(embed=_no_encoder, activations=None, embedded=None)
+        if stream.embedded is None:
+            return params[1], plain._replace(prepare=partial(stream.shown, params[0]))
+        spec = observations.spec_of(stream.timestep)
+        return params[1], plain._replace(transitions=stream.embedded, spec=spec)
+
+    return adapted(training, enter, lambda learned, params, _: (params[0], learned))
 
 
 def named(prefix: str, metrics: Metrics) -> Metrics:
