@@ -89,7 +89,7 @@ def stacked(
     greedy = policy.rebuilt(manager=upper, worker=lower) if explores else None
     above = _at("manager", manager.training, decisions, prefix="manager")
     training = of_hierarchy(policy, of_worker(policy, worker), above, target_period)
-    return as_agent(policy, detached(training), worker.unroll_length, greedy=greedy, name="")
+    return as_agent(policy, detached(training), worker.unroll_length, greedy=greedy)
 
 
 def of_worker(policy: options.Hierarchy, worker: Agent, prefix: str = "worker") -> Training:

@@ -42,7 +42,7 @@ def jointly(
     plain = Training(lambda key, params, _: LevelState(learner.init(key, params, None)), update)
     paid = paid_as_collected(RewardTerms(None, as_bonus(bonus)), plain)
     training = detached(of_hierarchy(policy, paid, IDLE))
-    return as_agent(policy, training, unroll_length, greedy=None, name=name)
+    return as_agent(policy, training, unroll_length, name=name)
 
 
 def actor_critic(name: str, level: Policy) -> ActorCritic:

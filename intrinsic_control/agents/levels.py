@@ -184,7 +184,12 @@ def as_bonus(reward: Reward | None) -> Bonus | None:
 
 
 def as_agent(
-    policy: Policy, training: Training, unroll_length: int, *, greedy: Policy | None, name: str
+    policy: Policy,
+    training: Training,
+    unroll_length: int,
+    *,
+    greedy: Policy | None = None,
+    name: str = "",
 ) -> Level:
     """`training` at the top, where the learner's own metrics are prefixed with `name`."""
 

@@ -10,13 +10,21 @@ import jax.numpy as jnp
 
 from intrinsic_control import options, subgoals, task_graphs
 from intrinsic_control._core import checks, counters, trees
-from intrinsic_control.agents.hierarchies import hierarchy
-from intrinsic_control.agents.levels import Level, level
+from intrinsic_control.agents.hierarchies import hierarchy, of_hierarchy, of_worker
+from intrinsic_control.agents.levels import Level, as_agent, level
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.learners import OffPolicy
 from intrinsic_control.learners.smdp.outcomes import for_each
 from intrinsic_control.learners.smdp.replaying import Replay, Replaying
-from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training, named
+from intrinsic_control.learners.smdp.stream import (
+    IDLE,
+    LevelState,
+    Stream,
+    Training,
+    adapted,
+    detached,
+    named,
+)
 from intrinsic_control.options import following
 from intrinsic_control.options.chain import ChainTermination
 from intrinsic_control.options.planning import ChoosePlans, subgoal_manager
@@ -29,14 +37,13 @@ from intrinsic_control.types import (
     Bonus,
     Learner,
     Policy,
-    Trajectory,
     Transition,
     Tree,
 )
 
 
 class PlanningState(NamedTuple):
-    surprise: LevelState | None
+    surprise: LevelState
     """The forward model is its `learner`."""
     trackers: attempts.Tracker
     practice: Array
@@ -104,25 +111,18 @@ class TaskPlanning:
             return jax.vmap(choose_plan, (0, None))(jax.random.split(key, env.num_envs), planning)
 
         replay = partial(Replay, batch_size=batch_size, capacity=capacity)
-        manager = self._manager(choose_plans)
-        manager.training = self._training(env, replay(updates=surprise_updates))
-        both = hierarchy(manager, self._worker(unroll_length, replay(updates=updates)))
-        learner = f"{self.worker.name}/" if isinstance(self.worker, OffPolicy) else "worker/"
-
-        def learn(key: Array, state: Tree, params: Tree, trajectory: Trajectory) -> Tree:
-            state, params, found = both.learn(key, state, following.by_level(params), trajectory)
-            metrics = {_as_logged(name, learner): value for name, value in found.items()}
-            return state, following.by_part(params), metrics
-
-        return Agent(
-            following.naming_task(both.policy, TaskAction),
-            lambda key, params, step: both.init(key, following.by_level(params), step),
-            learn,
-            both.unroll_length,
-            restart=lambda state, params, step: both.restart(
-                state, following.by_level(params), step
-            ),
+        worker = self._worker(unroll_length, replay(updates=updates))
+        policy = hierarchy(self._manager(choose_plans), worker).policy
+        assert isinstance(policy, options.Hierarchy)
+        prefix = self.worker.name if isinstance(self.worker, OffPolicy) else "worker"
+        above = self._training(env, replay(updates=surprise_updates))
+        training = adapted(
+            of_hierarchy(policy, of_worker(policy, worker, prefix), above),
+            lambda params, stream: (following.by_level(params), stream),
+            lambda learned, *_: following.by_part(learned),
         )
+        naming = following.naming_task(policy, TaskAction)
+        return Agent(*as_agent(naming, detached(training), worker.unroll_length))
 
     def _manager(self, choose_plans: ChoosePlans) -> Level:
         def init() -> Tree:
@@ -147,16 +147,17 @@ class TaskPlanning:
     def _training(self, env: TaskEnv, replay: Replay) -> Training:
         """The forward model learns from replay, and the rest from every episode that ends."""
         count, surprise = len(self.space), self.surprise
-        model = surprise and Replaying(learner=_as_learner(surprise), settings=replay).training
+        model = (
+            Replaying(learner=_as_learner(surprise), settings=replay).training if surprise else IDLE
+        )
         nothing: Tree = {}, ()
 
         def no_attempts() -> attempts.Tracker:
             return jax.vmap(lambda: attempts.init(self.space), axis_size=env.num_envs)()
 
         def plain(stream: Stream) -> Stream:
-            assert stream.steps
-            steps = plain_transitions(stream.steps.transitions, stream.steps.extras.action)
-            return stream.steps._replace(transitions=steps)
+            steps = plain_transitions(stream.transitions, stream.extras.action)
+            return stream._replace(transitions=steps)
 
         def track(tracker: attempts.Tracker, row: Tree) -> tuple[attempts.Tracker, Tree]:
             step, chain, decided, *outcome = row
@@ -178,32 +179,29 @@ class TaskPlanning:
             return {"planning": planning, "subgoals": learned}
 
         def init(key: Array, params: Tree, stream: Stream) -> PlanningState:
-            own = model.init(key, nothing, plain(stream)) if model else None
+            own = model.init(key, nothing, plain(stream))
             return PlanningState(own, no_attempts(), *jnp.zeros((2, count), jnp.int32))
 
         def learn(key: Array, state: PlanningState, params: Tree, stream: Stream) -> Tree:
-            whole = plain(stream)
-            steps, extras = whole.transitions, whole.extras
+            steps, extras = plain(stream).transitions, stream.extras
             chains = trees.select(extras.decided, extras.manager, extras.option_extras).chain
-            scores, own = jnp.zeros((*steps.reward.shape, count)), state.surprise
-            metrics: Tree = {}
-            if surprise and model and own:
-                scores = jax.vmap(surprise.score, (None, 0))(own.learner, steps)
+            scores = jnp.zeros((*steps.reward.shape, count))
+            if surprise:
+                scores = jax.vmap(surprise.score, (None, 0))(state.surprise.learner, steps)
                 checks.shape((env.num_envs, count), **{"surprise's score": scores[0]})
                 # Success cuts a held action short, which no model could foresee.
                 scores *= ~steps.terminated[..., None]
-                own, _, metrics = model.learn(key, own, nothing, whole)
-            seen = steps, chains, extras.decided, scores, whole.info["success"]
+            own, _, metrics = model.learn(key, state.surprise, nothing, plain(stream))
+            seen = steps, chains, extras.decided, scores, stream.info["success"]
             trackers, history = jax.lax.scan(jax.vmap(track), state.trackers, seen)
-            learned = for_each(review, params[1], (history, chains), steps.done)
-            tasks = jax.vmap(lambda plan: plan.final_task)(trees.merge(chains.plan))
-            spent = jnp.bincount(tasks, length=count)
+            learned = for_each(review, params["manager"], (history, chains), steps.done)
+            spent = jnp.bincount(stream.transitions.action.task.ravel(), length=count)
             laps, practice = counters.add(state.practice_laps, state.practice, spent)
             state = PlanningState(own, trackers, practice, laps)
-            return state, (params[0], learned), named("forward_model", metrics)
+            return state, {**params, "manager": learned}, named("forward_model", metrics)
 
         def restart(state: PlanningState, params: Tree, stream: Stream) -> PlanningState:
-            own = model.restart(state.surprise, nothing, stream) if model else None
+            own = model.restart(state.surprise, nothing, stream)
             return state._replace(surprise=own, trackers=no_attempts())
 
         return Training(init, learn, restart)
@@ -221,10 +219,3 @@ def _as_learner(model: Bonus) -> Learner:
         return state, params, metrics
 
     return Learner(lambda key, params, batch: model.init(key, batch), update)
-
-
-def _as_logged(name: str, learner: str) -> str:
-    """The losses go by their learners' names."""
-    if name.startswith("worker/") and not name.endswith(("option_return", "reward_per_step")):
-        return name.replace("worker/", learner, 1)
-    return name.replace("manager/forward_model", "forward_model", 1)

@@ -69,7 +69,7 @@ def _state(arrays: Named, path: str, like: HierarchyState, carry: str, policy: T
         arrays.move(manager, f"{manager}/learner")
         shared_replay.split(arrays, path, like, carry, policy)
     elif arrays.has(f"{buffer}/items/entered"):
-        _planning(arrays, path, has_model=like.manager.surprise is not None)
+        _planning(arrays, path, has_model=like.manager.surprise.buffer is not None)
     arrays.drop(buffer)
 
 
