@@ -16,7 +16,7 @@ from intrinsic_control.agents import streams
 from intrinsic_control.learners import OffPolicy
 from intrinsic_control.learners.smdp.on_policy import on_policy
 from intrinsic_control.learners.smdp.outcomes import from_outcomes
-from intrinsic_control.learners.smdp.replaying import Correction, Replay, Replaying
+from intrinsic_control.learners.smdp.replaying import Correction, Replay, replaying
 from intrinsic_control.learners.smdp.reward_terms import RewardTerms, paid_as_collected
 from intrinsic_control.learners.smdp.stream import IDLE, Stream, Training, adapted
 from intrinsic_control.options.planning import PlanningManager
@@ -132,15 +132,15 @@ def level(
         longest = longest or longest_option(option.get("terminate"), option.get("succeed"))
         if correct and not longest:
             raise checks.UsageError("terminate has no options.after; give longest, or add one")
-        training = Replaying(
-            learner=learner.learner,
-            settings=replay or Replay(),
+        training = replaying(
+            learner.learner,
+            replay or Replay(),
             takes_discounts=learner.takes_discounts,
             sample=relabel or uniformly,
             terms=RewardTerms(None, None) if terms.per_env else terms,
             correct=correct,
             longest=longest or 0,
-        ).training
+        )
     elif isinstance(learner, Learner):
         if not isinstance(policy, ActorCritic):
             raise checks.UsageError(

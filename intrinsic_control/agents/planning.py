@@ -15,7 +15,7 @@ from intrinsic_control.agents.levels import Level, as_agent, level
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.learners import OffPolicy
 from intrinsic_control.learners.smdp.outcomes import for_each
-from intrinsic_control.learners.smdp.replaying import Replay, Replaying
+from intrinsic_control.learners.smdp.replaying import Replay, replaying
 from intrinsic_control.learners.smdp.stream import (
     IDLE,
     LevelState,
@@ -147,9 +147,7 @@ class TaskPlanning:
     def _training(self, env: TaskEnv, replay: Replay) -> Training:
         """The forward model learns from replay, and the rest from every episode that ends."""
         count, surprise = len(self.space), self.surprise
-        model = (
-            Replaying(learner=_as_learner(surprise), settings=replay).training if surprise else IDLE
-        )
+        model = replaying(_as_learner(surprise), replay) if surprise else IDLE
         nothing: Tree = {}, ()
 
         def no_attempts() -> attempts.Tracker:

@@ -48,51 +48,45 @@ class Replay:
         checks.count(0, warmup=self.warmup)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Replaying:
-    learner: Learner
-    settings: Replay
-    takes_discounts: bool = False
-    sample: replay.Sampler = replay.uniformly
-    terms: RewardTerms = RewardTerms(None, None)  # noqa: RUF009
-    """They score what is replayed, so they are never stale, and learn from a batch a round."""
-    correct: Correction | None = None
-    longest: int = 0
+def replaying(
+    learner: Learner,
+    settings: Replay,
+    *,
+    takes_discounts: bool = False,
+    sample: replay.Sampler = replay.uniformly,
+    terms: RewardTerms = RewardTerms(None, None),  # noqa: B008
+    correct: Correction | None = None,
+    longest: int = 0,
+) -> Training:
+    """`terms` score what is replayed, so they are never stale, and learn from a batch a round."""
 
-    @property
-    def training(self) -> Training:
-        def restart(state: LevelState, params: Tree, stream: Stream) -> LevelState:
-            return state._replace(buffer=replay.cut(state.buffer))
-
-        return Training(self._init, self._learn, restart)
-
-    def _init(self, key: Array, params: Tree, stream: Stream) -> LevelState:
+    def init(key: Array, params: Tree, stream: Stream) -> LevelState:
         learner_key, terms_key = jax.random.split(key)
-        state, masked = self.terms.init(terms_key, LevelState(), stream), stream.mask is not None
-        if self.correct:
+        state, masked = terms.init(terms_key, LevelState(), stream), stream.mask is not None
+        if correct:
             if not masked:
                 raise checks.UsageError("correct is for a manager; the lowest level has no options")
-            first = trees.index(_own_steps(stream), jnp.zeros(self.longest, jnp.int32))
+            first = trees.index(_own_steps(stream), jnp.zeros(longest, jnp.int32))
             state = state._replace(recent=first)
-        example = trees.index(self._rows(state, stream)[1], 0)
-        batch = self._for_learner(key, params, example, stream)
+        example = trees.index(stored(state, stream)[1], 0)
+        batch = for_learner(key, params, example, stream)
         return state._replace(
-            learner=self.learner.init(learner_key, params[1], batch),
-            buffer=replay.init(example, capacity=self.settings.capacity, masked=masked),
+            learner=learner.init(learner_key, params[1], batch),
+            buffer=replay.init(example, capacity=settings.capacity, masked=masked),
             clock=jnp.int32(0) if masked else None,
         )
 
-    def _learn(self, key: Array, state: LevelState, params: Tree, stream: Stream) -> Tree:
-        state, rows = self._rows(state, stream)
+    def learn(key: Array, state: LevelState, params: Tree, stream: Stream) -> Tree:
+        state, rows = stored(state, stream)
         buffer = replay.extend(state.buffer, rows, stream.episode_ended, stream.mask)
         length, num_envs = stream.episode_ended.shape
-        steps, warmup = buffer.steps, -(-self.settings.warmup // num_envs)
+        steps, warmup = buffer.steps, -(-settings.warmup // num_envs)
         if stream.mask is not None:
             steps = jnp.minimum(state.clock + length, warmup)
             state = state._replace(clock=steps)
         before = state._replace(buffer=None), params[1]
         # Traced once, for its shapes and for the branch.
-        replayed = jax.jit(partial(self._round, key, buffer, params[0], stream))
+        replayed = jax.jit(partial(one_round, key, buffer, params[0], stream))
         idle = before, jax.tree.map(jnp.zeros_like, jax.eval_shape(replayed, before)[1])
         # Vmapped runs warm up in step; a branch for each would copy all their buffers.
         ready = trees.anywhere(steps >= warmup)
@@ -102,43 +96,43 @@ class Replaying:
         (state, own), metrics = after
         return state._replace(buffer=buffer), (params[0], own), metrics
 
-    def _round(
-        self, key: Array, buffer: replay.Buffer, shared: Tree, stream: Stream, learned: Tree
+    def one_round(
+        key: Array, buffer: replay.Buffer, shared: Tree, stream: Stream, learned: Tree
     ) -> tuple[Tree, Metrics]:
         (state, own), (sample_key, update_key, terms_key) = learned, jax.random.split(key, 3)
-        updates, size = self.settings.updates, self.settings.batch_size
-        batch = self.sample(sample_key, buffer, updates * size)  # Cheaper than one by one.
+        updates, size = settings.updates, settings.batch_size
+        batch = sample(sample_key, buffer, updates * size)  # Cheaper than one by one.
         checks.shape((updates * size,), **{"the sampled reward": batch.reward})
-        if self.correct:
+        if correct:
             keys = jax.random.split(jax.random.fold_in(key, 3), updates * size)
             batch = batch._replace(
-                action=jax.vmap(lambda *own: self._corrected(stream, *own))(keys, batch)
+                action=jax.vmap(lambda *own: corrected(stream, *own))(keys, batch)
             )
-        reward, bonus = scores = self.terms.scores(state, batch)
-        state, paid = self.terms.update(terms_key, state, trees.index(batch, slice(size)))
+        reward, bonus = scores = terms.scores(state, batch)
+        state, paid = terms.update(terms_key, state, trees.index(batch, slice(size)))
         batch = batch._replace(reward=reward if bonus is None else reward + bonus)
-        batch = self._for_learner(jax.random.fold_in(key, 4), (shared, own), batch, stream)
+        batch = for_learner(jax.random.fold_in(key, 4), (shared, own), batch, stream)
 
         def once(learned: tuple[Tree, Tree], step: Tree) -> tuple[Tree, Metrics]:
-            *after, metrics = self.learner.update(step[0], *learned, devices.shard(step[1]))
+            *after, metrics = learner.update(step[0], *learned, devices.shard(step[1]))
             return (after[0], after[1]), metrics
 
         parts = jax.tree.map(lambda leaf: leaf.reshape(updates, size, *leaf.shape[1:]), batch)
         steps = jax.random.split(update_key, updates), parts
-        (learner, own), metrics = jax.lax.scan(once, (state.learner, own), steps)
-        metrics = jax.tree.map(jnp.mean, metrics) | paid | reward_terms.means(self.terms, scores)
-        return (state._replace(learner=learner), own), metrics
+        (trained, own), metrics = jax.lax.scan(once, (state.learner, own), steps)
+        metrics = jax.tree.map(jnp.mean, metrics) | paid | reward_terms.means(terms, scores)
+        return (state._replace(learner=trained), own), metrics
 
-    def _rows(self, state: LevelState, stream: Stream) -> tuple[LevelState, Tree]:
+    def stored(state: LevelState, stream: Stream) -> tuple[LevelState, Tree]:
         """What is stored. For a correction, each option comes with its own steps."""
         rows = stream.transitions
         rows = rows if stream.bonus is None else rows._replace(reward=rows.reward + stream.bonus)
-        if not self.correct:
+        if not correct:
             return state, rows
         steps = jax.tree.map(lambda *x: jnp.concatenate(x), state.recent, _own_steps(stream))
         length, num_envs = rows.reward.shape
-        ends = self.longest + jnp.arange(length)[:, None, None]  # The first step of the next one.
-        places = ends - rows.duration[..., None] + jnp.arange(self.longest)[None, None]
+        ends = longest + jnp.arange(length)[:, None, None]  # The first step of the next one.
+        places = ends - rows.duration[..., None] + jnp.arange(longest)[None, None]
         own = trees.index(
             steps, (jnp.clip(places, 0, ends - 1), jnp.arange(num_envs)[None, :, None])
         )
@@ -146,23 +140,25 @@ class Replaying:
             steps=own
         )
 
-    def _corrected(self, stream: Stream, key: Array, option: SMDPTransition) -> Tree:
-        assert self.correct and option.steps and stream.worker_actions
-        past = PastOption(option.action, option.steps, jnp.arange(self.longest) < option.duration)
-        goal = self.correct(key, past, partial(stream.worker_actions, key, option.steps.obs))
+    def corrected(stream: Stream, key: Array, option: SMDPTransition) -> Tree:
+        assert correct and option.steps and stream.worker_actions
+        past = PastOption(option.action, option.steps, jnp.arange(longest) < option.duration)
+        goal = correct(key, past, partial(stream.worker_actions, key, option.steps.obs))
         checks.like(option.action, **{"the corrected goal": goal})
-        return trees.select(option.duration <= self.longest, goal, option.action)
+        return trees.select(option.duration <= longest, goal, option.action)
 
-    def _for_learner(self, key: Array, params: Tree, batch: Tree, stream: Stream) -> Tree:
+    def for_learner(key: Array, params: Tree, batch: Tree, stream: Stream) -> Tree:
         obs, next_obs = (stream.seen(params[0], x) for x in (batch.obs, batch.next_obs))
         batch = batch._replace(obs=obs, next_obs=next_obs)
         if not isinstance(batch, SMDPTransition):
             return batch
-        if self.takes_discounts:
+        if takes_discounts:
             return batch._replace(steps=None)
         # To any other learner, ending with probability 1 − γᵏ is the same in expectation.
         ends = jax.random.uniform(key, batch.discount.shape) >= batch.discount
         return Transition(*batch[:6])._replace(terminated=batch.terminated | ends)
+
+    return Training(init, learn, lambda state, *_: state._replace(buffer=replay.cut(state.buffer)))
 
 
 def _own_steps(stream: Stream) -> Transition:
