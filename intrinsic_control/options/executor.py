@@ -6,7 +6,7 @@ Nested, it runs any number of levels. It works out every level's transitions as 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -88,6 +88,8 @@ class Hierarchy(Policy):
     initiation: Callable[[Tree], Array] | None
     subepisodes: bool
     hide_goal: bool
+    test_share: Scalar | None
+    target_encoder: bool
     rebuilt: Callable[..., "Hierarchy"]
     """`call_and_return` again, with the arguments given in place of this one's."""
 
@@ -136,6 +138,7 @@ def call_and_return(
         target_encoder: take the features from "target", a copy of the encoder's parameters.
         discount: per step, within an option's return.
     """
+    parts = dict(locals())  # The arguments, as nothing else is bound yet.
     checks.in_range(0, 1, discount=discount, test_share=0 if test_share is None else test_share)
     checks.network(encoder=encoder)
     planner = manager if isinstance(manager, PlanningManager) else None
@@ -275,20 +278,7 @@ def call_and_return(
         own: Tree = decision, goal, steps + 1, *returns, below(timestep.obs), encoded.features
         return OptionCarry(above, beneath, *own), action, noted
 
-    parts: dict[str, Any] = {
-        "encoder": encoder,
-        "manager": manager,
-        "worker": worker,
-        "discount": discount,
-        "worker_reward": worker_reward,
-        "move_goal": move_goal,
-        "terminate": terminate,
-        "succeed": succeed,
-        "initiation": initiation,
-        "subepisodes": subepisodes,
-        "hide_goal": hide_goal,
-    }
-    again = partial(call_and_return, target_encoder=target_encoder, test_share=test_share, **parts)
+    again = partial(call_and_return, **parts)
     return Hierarchy(init, initial_carry, act, rebuilt=again, action_spec=action_spec, **parts)
 
 
