@@ -12,6 +12,7 @@ from intrinsic_control.subgoals.features import (
     goal_features,
     state_size,
     state_vector,
+    task_features,
     with_way_to_goal,
 )
 
@@ -31,6 +32,7 @@ __all__ = [
     "option_critic",
     "state_size",
     "state_vector",
+    "task_features",
     "two_level",
     "with_way_to_goal",
 ]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import options, subgoals, task_graphs
-from intrinsic_control._core import checks, counters, trees
+from intrinsic_control import options, rewards, subgoals, task_graphs
+from intrinsic_control._core import checks, counters, observations, trees
 from intrinsic_control.agents.hierarchies import hierarchy, of_hierarchy, of_worker
 from intrinsic_control.agents.levels import Level, as_agent, level
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
@@ -28,6 +28,7 @@ from intrinsic_control.learners.smdp.stream import (
 from intrinsic_control.options import following
 from intrinsic_control.options.chain import ChainTermination
 from intrinsic_control.options.planning import ChoosePlans, subgoal_manager
+from intrinsic_control.options.pursuit import pursuing_manager
 from intrinsic_control.replay import Sampler
 from intrinsic_control.task_graphs import attempts
 from intrinsic_control.types import (
@@ -59,7 +60,8 @@ class TaskPlanning:
     selector: task_graphs.Selector
     planner: task_graphs.Planner
     generator: subgoals.Generator
-    terminate: ChainTermination
+    terminate: ChainTermination | options.UntilAchieved
+    """Only the latter gives attempts a `history`, from which prerequisites are best learned."""
     surprise: Bonus | None
     """It scores [N, K]. Without it, only successes teach."""
     worker: OffPolicy | Agent
@@ -128,7 +130,11 @@ class TaskPlanning:
         def init() -> Tree:
             return {"selector": self.selector.init(), "planner": self.planner.init()}
 
-        manager = subgoal_manager(self.space, choose_plans, self.generator, self.terminate, init)
+        parts = self.space, choose_plans, self.generator
+        if isinstance(self.terminate, options.UntilAchieved):
+            manager = pursuing_manager(*parts, self.terminate, init)
+        else:
+            manager = subgoal_manager(*parts, self.terminate, init)
         if isinstance(self.worker, OffPolicy) and not self.worker_reward:
             return level(manager)
         progress = subgoals.tasks(self.space, radius=1.0).reward
@@ -150,18 +156,26 @@ class TaskPlanning:
         model = replaying(_as_learner(surprise), replay) if surprise else IDLE
         nothing: Tree = {}, ()
 
+        rule = self.terminate if isinstance(self.terminate, options.UntilAchieved) else None
+        untried = partial(attempts.init, self.space, with_history=bool(rule))
+
         def no_attempts() -> attempts.Tracker:
-            return jax.vmap(lambda: attempts.init(self.space), axis_size=env.num_envs)()
+            return jax.vmap(untried, axis_size=env.num_envs)()
 
         def plain(stream: Stream) -> Stream:
-            steps = plain_transitions(stream.transitions, stream.extras.action)
+            steps = plain_transitions(env, stream.transitions, stream.extras.action)
             return stream._replace(transitions=steps)
 
         def track(tracker: attempts.Tracker, row: Tree) -> tuple[attempts.Tracker, Tree]:
-            step, chain, decided, *outcome = row
-            begun = jnp.where(decided, chain.task, task_graphs.NO_TASK)
+            step, goals, stage, decided, *outcome = row
+            begun = jnp.where(decided, stage.chain.task, task_graphs.NO_TASK)
             tracker = attempts.observe(tracker, begun, step.obs, step.next_obs, *outcome)
-            return trees.select(step.done, attempts.init(self.space), tracker), tracker
+            if rule:
+                achieved = rule.achieved(self.space, stage.first, step.next_obs)
+                gaps = rewards.goal_distance(self.space.achieved(step.next_obs), goals)
+                solved = gaps <= env.success_radius
+                tracker = attempts.note(tracker, stage.chain.task, step.next_obs, achieved, solved)
+            return trees.select(step.done, untried(), tracker), tracker
 
         def review(params: Tree, ended: Tree) -> Tree:
             limit, planning = env.time_limit / env.steps_per_action, params["planning"]
@@ -182,7 +196,7 @@ class TaskPlanning:
 
         def learn(key: Array, state: PlanningState, params: Tree, stream: Stream) -> Tree:
             steps, extras = plain(stream).transitions, stream.extras
-            chains = trees.select(extras.decided, extras.manager, extras.option_extras).chain
+            stages = trees.select(extras.decided, extras.manager, extras.option_extras)
             scores = jnp.zeros((*steps.reward.shape, count))
             if surprise:
                 scores = jax.vmap(surprise.score, (None, 0))(state.surprise.learner, steps)
@@ -190,9 +204,10 @@ class TaskPlanning:
                 # Success cuts a held action short, which no model could foresee.
                 scores *= ~steps.terminated[..., None]
             own, _, metrics = model.learn(key, state.surprise, nothing, plain(stream))
-            seen = steps, chains, extras.decided, scores, stream.info["success"]
+            goals = stream.transitions.obs["goals"]
+            seen = steps, goals, stages, extras.decided, scores, stream.info["success"]
             trackers, history = jax.lax.scan(jax.vmap(track), state.trackers, seen)
-            learned = for_each(review, params["manager"], (history, chains), steps.done)
+            learned = for_each(review, params["manager"], (history, stages.chain), steps.done)
             spent = jnp.bincount(stream.transitions.action.task.ravel(), length=count)
             laps, practice = counters.add(state.practice_laps, state.practice, spent)
             state = PlanningState(own, trackers, practice, laps)
@@ -205,8 +220,15 @@ class TaskPlanning:
         return Training(init, learn, restart)
 
 
-def plain_transitions(steps: Transition, control: Array) -> Transition:
-    """A `TaskEnv`'s transitions without the goals and the task."""
+def plain_transitions(env: TaskEnv, steps: Transition, control: Array) -> Transition:
+    """A `TaskEnv`'s transitions without the goals and the task. Discrete actions are one-hot."""
+    flat = observations.vectors(
+        env.action_spec.control,
+        jax.tree.map(
+            lambda x: x.reshape(steps.reward.size, *x.shape[steps.reward.ndim :]), control
+        ),
+    )
+    control = flat.reshape(*steps.reward.shape, -1)
     obs, next_obs = steps.obs["observation"], steps.next_obs["observation"]
     return steps._replace(obs=obs, action=control, next_obs=next_obs)
 

@@ -15,6 +15,8 @@ from intrinsic_control.envs.worlds.arena.tasks import arena
 from intrinsic_control.envs.worlds.four_rooms import four_rooms
 from intrinsic_control.envs.worlds.hook.tasks import hook_robot
 from intrinsic_control.envs.worlds.key_door import key_door
+from intrinsic_control.envs.worlds.objects.rules import object_rules
+from intrinsic_control.envs.worlds.objects.tasks import object_world
 from intrinsic_control.envs.worlds.point_mass import point_mass
 from intrinsic_control.envs.worlds.stochastic_chain import stochastic_chain
 from intrinsic_control.envs.wrappers.goal_envs import (
@@ -25,6 +27,7 @@ from intrinsic_control.envs.wrappers.goal_envs import (
     tasks_in_turn,
 )
 from intrinsic_control.envs.wrappers.skills import with_skills
+from intrinsic_control.envs.wrappers.tasks import with_tasks
 
 __all__ = [
     "FEATURE_CONTROL_ATARI",
@@ -47,6 +50,8 @@ __all__ = [
     "key_door",
     "make",
     "make_tasks",
+    "object_rules",
+    "object_world",
     "paid_for_progress",
     "parse_options",
     "point_mass",
@@ -55,5 +60,6 @@ __all__ = [
     "stochastic_chain",
     "tasks_in_turn",
     "with_skills",
+    "with_tasks",
     "zeros",
 ]

@@ -16,6 +16,7 @@ from intrinsic_control.envs.worlds.arena.tasks import arena
 from intrinsic_control.envs.worlds.four_rooms import four_rooms
 from intrinsic_control.envs.worlds.hook.tasks import hook_robot
 from intrinsic_control.envs.worlds.key_door import key_door
+from intrinsic_control.envs.worlds.objects.tasks import object_world
 from intrinsic_control.envs.worlds.point_mass import point_mass
 from intrinsic_control.envs.worlds.stochastic_chain import stochastic_chain
 from intrinsic_control.envs.wrappers.goal_envs import tasks_in_turn
@@ -24,6 +25,7 @@ from intrinsic_control.types import Env
 _BUILT_IN: dict[str, Callable[..., Env]] = {
     "arena": arena,
     "hook": hook_robot,
+    "objects": object_world,
     "KeyDoor": key_door,
     "FourRooms": four_rooms,
     "Chain": stochastic_chain,
@@ -36,8 +38,8 @@ _TASK_LISTS = {
 
 
 def make(name: str, *, num_envs: int, seed: Seeds, action_repeat: int = 1, **options: Any) -> Env:
-    """A built-in task (arena, hook, KeyDoor, FourRooms, Chain, PointMass), or else gymnax's of that
-    name, or else envpool's. "envpool:CartPole-v1" and "gymnax:CartPole-v1" say which is meant.
+    """A built-in task (arena, hook, objects, KeyDoor, FourRooms, Chain, PointMass), or else
+    gymnax's of that name, or else envpool's. "envpool:NAME" and "gymnax:NAME" say which is meant.
 
     "FILE.py:FUNCTION" runs that file, and gives `FUNCTION(num_envs=..., seed=...)`. Its seed is one
     integer, unless there are several seeds and the simulators live outside JAX.
@@ -58,7 +60,7 @@ def make_tasks(
     shuffle_seed: int | None = None,
     **options: Any,
 ) -> TaskEnv:
-    """As `make`, for an agent that chooses its own tasks: the `TaskEnv` of arena, hook or
+    """As `make`, for an agent that chooses its own tasks: the `TaskEnv` of arena, hook, objects or
     FILE.py:FUNCTION as it is. The maker gets `shuffle_seed` unless that is None."""
     if shuffle_seed is not None:
         options["shuffle_seed"] = shuffle_seed
@@ -66,7 +68,7 @@ def make_tasks(
     if not isinstance(env, TaskEnv):
         env.close()
         raise checks.UsageError(
-            f"{name} offers no tasks to choose from; give a TaskEnv, as envs.from_world makes"
+            f"{name} offers no tasks to choose from; give a TaskEnv, as envs.with_tasks makes"
         )
     return env
 

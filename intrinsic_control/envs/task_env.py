@@ -41,6 +41,8 @@ class TaskEnv(Env):
     """For pictures; no agent reads them."""
     render: Callable[[Tree, Mapping[str, ArrayLike]], np.ndarray] | None
     """(one environment's state, named points to mark) -> `uint8` [H, W, 3]"""
+    predicates: tuple[str, ...] = ()
+    """The tasks whose one coordinate is 0 until it is at its goal."""
 
 
 def from_world(
@@ -49,7 +51,7 @@ def from_world(
     step: Callable[[Array, Tree, Array, Array], tuple[Tree, Outcome]],
     observe: Callable[[Tree], tuple[Array, Array]],
     sample_goal: Callable[[Array, Array], Array],
-    control_spec: Box,
+    control_spec: Box | Discrete,
     tasks: Mapping[str, Sequence[int]],
     coordinate_names: Sequence[str],
     success_radius: float,

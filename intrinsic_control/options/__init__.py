@@ -18,6 +18,7 @@ from intrinsic_control.options.managers import (
     random_manager,
 )
 from intrinsic_control.options.planning import planning_manager, selecting_manager
+from intrinsic_control.options.pursuit import UntilAchieved
 from intrinsic_control.options.scripts import scripted_policy, with_scripts
 from intrinsic_control.options.targets import (
     arrival_value,
@@ -42,6 +43,7 @@ __all__ = [
     "LearnedTermination",
     "OptionStep",
     "Restricted",
+    "UntilAchieved",
     "advance_chain",
     "after",
     "arrival_value",

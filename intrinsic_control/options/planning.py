@@ -114,7 +114,9 @@ def subgoal_manager(
     def refresh(params: Tree, stage: Stage, obs: Tree) -> subgoals.TaskGoal:
         plan, number, task = stage.chain.plan, stage.chain.stage, stage.chain.pursued
         entered = plan.tasks_until(number)
-        request = subgoals.Request(obs["observation"], task, plan.task_at(number + 1), entered)
+        request = subgoals.Request(
+            obs["observation"], task, plan.task_at(number + 1), entered, obs["goals"]
+        )
         key = jax.random.fold_in(jax.random.key(stage.seed), number)
         subgoal = generator.propose(key, params["subgoals"], request)
         checks.like(obs["goals"][0], **{"the generator's goal": subgoal})
@@ -127,34 +129,43 @@ def subgoal_manager(
         succeeded, failed = map(jnp.bool, terminate(chain, achieved, step.goal.place))
         return Exit(succeeded & (step.done | ~chain.is_last), failed & ~chain.is_last)
 
-    def unrefreshed(timestep: TimeStep) -> subgoals.TaskGoal:
-        places = timestep.obs["goals"]
-        checks.shape((None, len(space), space.goal_size), goals=places)
-        task, entered = jnp.zeros(len(places), jnp.int32), jnp.zeros(places.shape[:2], bool)
-        return subgoals.TaskGoal(task, places[:, 0], entered)
-
     def act(key: Array, params: Tree, carry: Stage, timestep: TimeStep) -> Tree:
         plan_key, seed_key = jax.random.split(key)
         seeds = jax.random.bits(seed_key, carry.seed.shape, jnp.uint32)
-        plans = jax.lax.cond(
-            trees.anywhere(timestep.done | (carry.chain.plan.tasks[:, 0] == NO_TASK)),
-            lambda: Plan(choose_plans(plan_key, params["planning"]).tasks.astype(jnp.int32)),
-            lambda: carry.chain.plan,
-        )
+        fresh = timestep.done | (carry.chain.plan.tasks[:, 0] == NO_TASK)
+        plans = plans_where(fresh, plan_key, choose_plans, params, carry.chain.plan)
         stage = jax.vmap(_next_stage)(carry, timestep, plans, seeds)
-        return stage, unrefreshed(timestep), stage
-
-    def action_spec(params: Tree, timestep: TimeStep) -> Tree:
-        return observations.plain_spec(unrefreshed(timestep))._replace(task=Discrete(len(space)))
+        return stage, unrefreshed(space, timestep), stage
 
     return PlanningManager(
         lambda *_: {"planning": init_planning(), "subgoals": generator.init()},
         lambda key, params, timestep: _no_plans(len(timestep.reward), len(space)),
         act,
-        action_spec=action_spec,
+        action_spec=lambda params, timestep: goal_spec(space, timestep),
         exit=exit,
         refresh=refresh,
     )
+
+
+def plans_where(fresh: Array, key: Array, choose: ChoosePlans, params: Tree, old: Plan) -> Plan:
+    """New plans, unless no environment is `fresh`."""
+
+    def new() -> Plan:
+        return Plan(choose(key, params["planning"]).tasks.astype(jnp.int32))
+
+    return jax.lax.cond(trees.anywhere(fresh), new, lambda: old)
+
+
+def unrefreshed(space: task_graphs.TaskSpace, timestep: TimeStep) -> subgoals.TaskGoal:
+    """Goals of the right shapes, for `refresh` to replace."""
+    places = timestep.obs["goals"]
+    checks.shape((None, len(space), space.goal_size), goals=places)
+    task, entered = jnp.zeros(len(places), jnp.int32), jnp.zeros(places.shape[:2], bool)
+    return subgoals.TaskGoal(task, places[:, 0], entered)
+
+
+def goal_spec(space: task_graphs.TaskSpace, timestep: TimeStep) -> Tree:
+    return observations.plain_spec(unrefreshed(space, timestep))._replace(task=Discrete(len(space)))
 
 
 def _first_stage(plan: Plan, seed: Array) -> Stage:

@@ -1,6 +1,13 @@
 """Goal spaces, subgoal generators and hindsight experience replay (HER)."""
 
-from intrinsic_control.subgoals.generators import Generator, Request, random, relational, scripted
+from intrinsic_control.subgoals.generators import (
+    Generator,
+    Request,
+    random,
+    relational,
+    scripted,
+    visiting,
+)
 from intrinsic_control.subgoals.relabelling import (
     balanced,
     episode_step,
@@ -62,4 +69,5 @@ __all__ = [
     "scripted",
     "task_view",
     "tasks",
+    "visiting",
 ]

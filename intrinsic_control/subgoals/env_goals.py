@@ -61,13 +61,14 @@ def across_tasks(
 
     A relabelled transition gets a task whose coordinates moved by more than `jitter` within `lead`
     steps, and ended up at least `min_move` away within `horizon`, with that later place as its
-    goal. With a `pool` above 1, a task that rarely moves gets up to as many as the others.
+    goal. With a `pool` above 1, a task that rarely moves gets up to as many as the others. A
+    predicate need only have changed within `horizon`.
     """
     checks.in_range(min_move=min_move, jitter=jitter)
 
     def moving(obs: Tree, soon: Tree) -> Array:
         places = (space.achieved(x["observation"]) for x in (obs, soon))
-        return rewards.goal_distance(*places) > jitter
+        return (rewards.goal_distance(*places) > jitter) | space.is_predicate
 
     def viewed(steps: Transition) -> Array:
         obs, next_obs = (spaces.task_view(space, x) for x in (steps.obs, steps.next_obs))

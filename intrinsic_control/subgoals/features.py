@@ -38,6 +38,30 @@ def state_size(env: Env, *, one_hot: bool = False) -> int:
     return jax.eval_shape(lambda obs: state_vector(obs, spec if one_hot else None), blank).shape[1]
 
 
+def task_features(space: TaskSpace, *, unit: Scalar) -> Callable[[Tree], Array]:
+    """Describes a batch in `subgoals.task_view` for a worker that sees everything. Standardize it.
+
+    The worker gets the way to its goal and the way to each task's coordinates, all from its own
+    task's, both as they are and squashed to about one `unit`; its own coordinates; those that
+    belong to no task or to a predicate; and the task's number.
+    """
+    checks.positive(unit=unit)
+    places = np.flatnonzero(~space.is_predicate)
+    others = np.flatnonzero(~space.masks[places].any(axis=0))
+
+    def describe(obs: Tree) -> Array:
+        own = obs["achieved_goal"]
+        ends = jnp.concatenate(
+            [obs["desired_goal"][None], space.achieved(obs["observation"])[places]]
+        )
+        ways = (ends - own[None]) / unit
+        near = ways * jax.lax.rsqrt(1 + jnp.sum(ways**2, axis=1, keepdims=True))
+        task = jax.nn.one_hot(obs["task"], len(space))
+        return trees.vector((ways, near, own / unit, obs["observation"][others], task))
+
+    return jax.vmap(describe)
+
+
 def goal_features(
     space: TaskSpace,
     *,

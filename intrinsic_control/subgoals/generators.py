@@ -23,6 +23,8 @@ class Request(NamedTuple):
     next_task: Array
     controlled: Array
     """[K]: the tasks whose coordinates now follow the agent: `task` and the earlier stages."""
+    goals: Array | None = None
+    """[K, G]: the episode's own."""
 
 
 class Generator(NamedTuple):
@@ -56,6 +58,30 @@ def random(sample_goal: Callable[[Array, Array], ArrayLike]) -> Generator:
     return _stateless(lambda key, request: sample_goal(key, request.task))
 
 
+def visiting(space: TaskSpace, *, goal_share: Scalar = 0.2) -> Generator:
+    """Explores the places that the observation shows: where any other task's coordinates are now
+    or, with probability `goal_share`, any task's goal. It takes no notice of what comes next.
+
+    Only tasks with equally many coordinates share places.
+    """
+    checks.in_range(0, 1, goal_share=goal_share)
+    alike = (space.sizes[:, None] == space.sizes[None]) & ~space.is_predicate[None]
+
+    def propose(key: Array, request: Request) -> Array:
+        if request.goals is None:
+            raise checks.UsageError("visiting needs the goals of the request")
+        fitting = jnp.asarray(alike)[request.task]
+        others = fitting & ~request.controlled
+        shares = (
+            (1 - goal_share) * others / others.sum().clip(1),
+            goal_share * fitting / fitting.sum().clip(1),
+        )
+        places = jnp.concatenate([space.achieved(request.observation), request.goals])
+        return places[jax.random.categorical(key, jnp.log(jnp.concatenate(shares)))]
+
+    return _stateless(propose)
+
+
 def relational(
     space: TaskSpace,
     *,
@@ -64,11 +90,13 @@ def relational(
     min_positives: int = 5,
     memory: int = 48,
     significance: Scalar = 1e-3,
+    period: int = 1,
 ) -> Generator:
     """Learns which relations between coordinates hold when a task comes under control, and
     proposes the goal that brings them about.
 
-    Until a task has `min_positives` examples, `fallback`, which must keep no state, proposes.
+    Until a task has `min_positives` examples, `fallback`, which must keep no state, proposes. From
+    2 · `period` examples on, only one in `period` causes a new fit, which saves time.
 
     `tasks_only` ignores the coordinates that belong to no task. It is needed where some of them
     are computed from the tasks' own, as relative positions are: such a relation always holds, and
@@ -76,6 +104,7 @@ def relational(
     """
     checks.count(3, min_positives=min_positives)
     checks.count(min_positives, memory=memory)
+    checks.count(period=period)
     checks.in_range(0, 1, significance=significance)
     tasks, size = len(space), space.observation_size
     # An object that merely happened to be carried must not pull the subgoal towards itself, so
@@ -109,8 +138,13 @@ def relational(
         def learn(one: RelationalState, observation: Array) -> RelationalState:
             positives, seen = one.positives.at[one.seen % memory].set(observation), one.seen + 1
             seen -= memory * (seen > 2**30)  # Only the place in the ring matters by then.
-            stored = jnp.arange(memory) < seen
-            fitted = relations.fit_relations(positives, stored, significance=significance)
+            fitted = jax.lax.cond(
+                (seen <= max(2 * period, min_positives)) | (seen % period == 0),
+                lambda: relations.fit_relations(
+                    positives, jnp.arange(memory) < seen, significance=significance
+                ),
+                lambda: one.relations,
+            )
             return RelationalState(fitted, positives, seen)
 
         return jax.lax.map(

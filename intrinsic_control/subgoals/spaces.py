@@ -101,6 +101,7 @@ def tasks(space: TaskSpace, *, radius: Scalar, min_move: Scalar = 0.0) -> GoalSp
 
     def achieved(obs: Tree, later: Tree) -> tuple[TaskGoal, Array]:
         numbers, moved = jnp.arange(len(space)), rewards.goal_distance(places(obs), places(later))
+        moved = jnp.where(space.is_predicate & (places(later)[:, 0] == 0), -jnp.inf, moved)
         # The plan's progress is no part of what was achieved, so it stays as it was.
         return TaskGoal(numbers, places(later), None), moved >= min_move  # type: ignore[arg-type]
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from intrinsic_control._core import checks
 from intrinsic_control.task_graphs import progress
@@ -54,6 +55,15 @@ class BanditState(NamedTuple):
     outcomes: progress.Outcomes
     values: Array
     optimism: Array
+
+
+class ProgressState(NamedTuple):
+    """Every leaf is [..., K]."""
+
+    sums: Array
+    """[2, 3]: for a short and a long memory, the successes, their weights, and those squared."""
+    optimism: Array
+    sightings: Array
 
 
 def selector_reward(rho: ArrayLike, surprise: ArrayLike, *, beta: Scalar) -> Array:
@@ -122,6 +132,60 @@ def bandit_selector(
         rewards = selector_reward(rho, surprise, beta=beta)
         values = bandit_update(state.values, rewards, step_size=step_size)
         return BanditState(outcomes, values, state.optimism.at[task].multiply(1 - step_size))
+
+    return Selector(init, jax.jit(probabilities), jax.jit(update))
+
+
+def progress_selector(
+    num_tasks: int,
+    *,
+    window: int = 10,
+    significance: Scalar = 1.5,
+    optimism: Scalar = 0.3,
+    upkeep: Scalar = 0.03,
+    epsilon: Scalar = 0.05,
+) -> Selector:
+    """Draws tasks in proportion to the learning progress that luck does not explain.
+
+    Progress is the gap between a task's success rates over about `window` attempts and four times
+    as many, less `significance` standard errors. A task that works half of the time has none.
+
+    A task also has `optimism`, which each attempt wears down. The n-th episode in which it comes
+    about or surprises renews 1/n of that, so one that drifts soon bores. A task that succeeds for
+    the first time renews some for all that never have, as it may open the way to them. A share
+    `upkeep` of its success rate keeps a task in practice, and `epsilon` of the draws are uniform.
+    """
+    checks.count(num_tasks=num_tasks)
+    checks.count(2, window=window)
+    checks.in_range(significance=significance, optimism=optimism, upkeep=upkeep)
+    checks.in_range(0, 1, epsilon=epsilon)
+    retention = np.array([1 - 2 / (window + 1), 1 - 2 / (4 * window + 1)], np.float32)[:, None]
+    fading = np.concatenate([retention, retention, retention**2], axis=1)
+
+    def init() -> ProgressState:
+        zeros = jnp.zeros(num_tasks, jnp.float32)
+        return ProgressState(jnp.zeros((2, 3, num_tasks), jnp.float32), zeros + optimism, zeros)
+
+    def probabilities(state: ProgressState) -> Array:
+        successes, weights, squares = jnp.moveaxis(state.sums, 1, 0)
+        (recent, usual), shares = successes / weights.clip(1), squares / weights.clip(1) ** 2
+        # The short memory lies within the long one, so their variances subtract.
+        error = jnp.sqrt(jnp.abs(usual * (1 - usual) * (shares[0] - shares[1])))
+        progress = jnp.maximum(jnp.abs(recent - usual) - significance * error, 0.0)
+        return proportional(progress + state.optimism + upkeep * usual, epsilon=epsilon)
+
+    def update(state: ProgressState, attempt: Attempt) -> ProgressState:
+        task, success = attempt.plan.final_task, jnp.asarray(attempt.success, bool)
+        attempted, unsolved = jnp.arange(num_tasks) == task, state.sums[1, 0] == 0
+        sums = state.sums[..., task] * fading + jnp.array([[success, 1, 1]], jnp.float32)
+        seen = attempted & success | (jnp.asarray(attempt.surprised) > 0)
+        seen |= attempt.history.achieved_at >= 0 if attempt.history else False
+        sightings = state.sightings + seen
+        renewed = seen / sightings.clip(1) + 0.3 * (success & unsolved[task] & unsolved)
+        hope = jnp.where(attempted, retention[0], 1.0) * state.optimism + optimism * renewed
+        return ProgressState(
+            state.sums.at[..., task].set(sums), hope.astype(jnp.float32), sightings
+        )
 
     return Selector(init, jax.jit(probabilities), jax.jit(update))
 

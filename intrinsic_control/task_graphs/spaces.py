@@ -12,14 +12,21 @@ from intrinsic_control.types import Array, ArrayLike
 class TaskSpace:
     """Each task is to bring its own coordinates of the observation to a goal.
 
-    Goals are [goal_size]; a task with fewer coordinates is padded with zeros.
+    Goals are [goal_size]; a task with fewer coordinates is padded with zeros. The tasks named in
+    `predicates` have one coordinate, which is 0 until it is at its goal.
 
     >>> space = TaskSpace({"agent": (0, 1), "door": (2,)}, observation_size=4)
     >>> space.achieved([1, 2, 3, 4]).tolist()
     [[1.0, 2.0], [3.0, 0.0]]
     """
 
-    def __init__(self, tasks: Mapping[str, Sequence[int]], *, observation_size: int) -> None:
+    def __init__(
+        self,
+        tasks: Mapping[str, Sequence[int]],
+        *,
+        observation_size: int,
+        predicates: Sequence[str] = (),
+    ) -> None:
         checks.count(observation_size=observation_size)
         if not tasks:
             raise checks.UsageError("tasks is empty; name at least one")
@@ -31,6 +38,8 @@ class TaskSpace:
                 )
         self.names = tuple(tasks)
         self.observation_size = observation_size
+        self.is_predicate = np.isin(np.arange(len(tasks)), [*map(self.index, predicates)])
+        self.sizes = np.array([*map(len, tasks.values())])
         self.goal_size = max(map(len, tasks.values()))
         self._indices = np.zeros((len(tasks), self.goal_size), np.int32)
         self._used = np.zeros(self._indices.shape, bool)

@@ -45,7 +45,7 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
             }
             if isinstance(parts.surprise, Surprise):
                 errors, limit = parts.surprise.errors(
-                    model.learner, plain_transitions(transition, extras.action)
+                    model.learner, plain_transitions(env, transition, extras.action)
                 )
                 step["surprise"] = errors / limit[None] * ~transition.terminated[:, None]
             return after, step

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from intrinsic_control._core import checks, counters
+from intrinsic_control._core import checks, counters, trees
 from intrinsic_control.agents.planning import TaskPlanning
 from intrinsic_control.envs.task_env import TaskEnv
 from intrinsic_control.experiment.analysis.scores import by_task
@@ -47,24 +47,26 @@ def competence(
         planning = params["planning"]
         plans = jax.vmap(parts.planner.plan, (None, None, 0))(plan_key, planning["planner"], tasks)
         chances = parts.selector.probabilities(planning["selector"])
-        return played.info["success"], played.cut, plans, chances
+        graph = parts.planner.prerequisites and parts.planner.prerequisites(planning["planner"])
+        return played.info["success"], played.cut, plans, chances, graph
 
     def evaluator(key: Array, state: TrainState, *, final: bool) -> dict[str, Any]:
         rounds = [measure(key, n, state.params) for n in range(final_rounds if final else 1)]
-        solved, cut, plans, chances = zip(*jax.device_get(rounds), strict=True)
+        solved, cut, plans, chances, graphs = zip(*jax.device_get(rounds), strict=True)
         learned = state.agent_state.manager
         practice = counters.total(learned.practice_laps, learned.practice) * env.steps_per_action
 
         def named(values: np.ndarray) -> dict[str, Any]:
             return dict(zip(names, values.tolist(), strict=True))
 
+        found = {"prerequisites": graphs[0].named(names)} if graphs[0] else {}
+        unknown = [name for name, x in found.get("prerequisites", {}).items() if x is None]
+        steps = {name: trees.index(plans[0], task).names(names) for task, name in enumerate(names)}
         return {
             **by_task(names, np.tile(assigned, len(rounds)), np.concatenate(solved)),
             **cut_short(cut),
-            "plans": {
-                name: plans[0]._replace(tasks=plans[0].tasks[task]).names(names)
-                for task, name in enumerate(names)
-            },
+            **found,
+            "plans": steps | {name: [name] for name in unknown},
             "selection": named(chances[0].astype(float).round(4)),
             "practice_steps": named(practice),
         }

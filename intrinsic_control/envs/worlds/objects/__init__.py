@@ -1,0 +1,1 @@
+"""A seeded family of small worlds with hidden task graphs."""
