@@ -8,18 +8,27 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control import options, subgoals, task_graphs
-from intrinsic_control._core import checks, counters, trees
-from intrinsic_control.agents.hierarchies import hierarchy
-from intrinsic_control.agents.levels import Level, level
+from intrinsic_control import options, rewards, subgoals, task_graphs
+from intrinsic_control._core import checks, counters, observations, trees
+from intrinsic_control.agents.hierarchies import hierarchy, of_hierarchy, of_worker
+from intrinsic_control.agents.levels import Level, as_agent, level
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.learners import OffPolicy
 from intrinsic_control.learners.smdp.outcomes import for_each
-from intrinsic_control.learners.smdp.replaying import Replay, Replaying
-from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training, named
+from intrinsic_control.learners.smdp.replaying import Replay, replaying
+from intrinsic_control.learners.smdp.stream import (
+    IDLE,
+    LevelState,
+    Stream,
+    Training,
+    adapted,
+    detached,
+    named,
+)
 from intrinsic_control.options import following
 from intrinsic_control.options.chain import ChainTermination
 from intrinsic_control.options.planning import ChoosePlans, subgoal_manager
+from intrinsic_control.options.pursuit import pursuing_manager
 from intrinsic_control.replay import Sampler
 from intrinsic_control.task_graphs import attempts
 from intrinsic_control.types import (
@@ -29,14 +38,13 @@ from intrinsic_control.types import (
     Bonus,
     Learner,
     Policy,
-    Trajectory,
     Transition,
     Tree,
 )
 
 
 class PlanningState(NamedTuple):
-    surprise: LevelState | None
+    surprise: LevelState
     """The forward model is its `learner`."""
     trackers: attempts.Tracker
     practice: Array
@@ -52,7 +60,8 @@ class TaskPlanning:
     selector: task_graphs.Selector
     planner: task_graphs.Planner
     generator: subgoals.Generator
-    terminate: ChainTermination
+    terminate: ChainTermination | options.UntilAchieved
+    """Only the latter gives attempts a `history`, from which prerequisites are best learned."""
     surprise: Bonus | None
     """It scores [N, K]. Without it, only successes teach."""
     worker: OffPolicy | Agent
@@ -104,31 +113,28 @@ class TaskPlanning:
             return jax.vmap(choose_plan, (0, None))(jax.random.split(key, env.num_envs), planning)
 
         replay = partial(Replay, batch_size=batch_size, capacity=capacity)
-        manager = self._manager(choose_plans)
-        manager.training = self._training(env, replay(updates=surprise_updates))
-        both = hierarchy(manager, self._worker(unroll_length, replay(updates=updates)))
-        learner = f"{self.worker.name}/" if isinstance(self.worker, OffPolicy) else "worker/"
-
-        def learn(key: Array, state: Tree, params: Tree, trajectory: Trajectory) -> Tree:
-            state, params, found = both.learn(key, state, following.by_level(params), trajectory)
-            metrics = {_as_logged(name, learner): value for name, value in found.items()}
-            return state, following.by_part(params), metrics
-
-        return Agent(
-            following.naming_task(both.policy, TaskAction),
-            lambda key, params, step: both.init(key, following.by_level(params), step),
-            learn,
-            both.unroll_length,
-            restart=lambda state, params, step: both.restart(
-                state, following.by_level(params), step
-            ),
+        worker = self._worker(unroll_length, replay(updates=updates))
+        policy = hierarchy(self._manager(choose_plans), worker).policy
+        assert isinstance(policy, options.Hierarchy)
+        prefix = self.worker.name if isinstance(self.worker, OffPolicy) else "worker"
+        above = self._training(env, replay(updates=surprise_updates))
+        training = adapted(
+            of_hierarchy(policy, of_worker(policy, worker, prefix), above),
+            lambda params, stream: (following.by_level(params), stream),
+            lambda learned, *_: following.by_part(learned),
         )
+        naming = following.naming_task(policy, TaskAction)
+        return Agent(*as_agent(naming, detached(training), worker.unroll_length))
 
     def _manager(self, choose_plans: ChoosePlans) -> Level:
         def init() -> Tree:
             return {"selector": self.selector.init(), "planner": self.planner.init()}
 
-        manager = subgoal_manager(self.space, choose_plans, self.generator, self.terminate, init)
+        parts = self.space, choose_plans, self.generator
+        if isinstance(self.terminate, options.UntilAchieved):
+            manager = pursuing_manager(*parts, self.terminate, init)
+        else:
+            manager = subgoal_manager(*parts, self.terminate, init)
         if isinstance(self.worker, OffPolicy) and not self.worker_reward:
             return level(manager)
         progress = subgoals.tasks(self.space, radius=1.0).reward
@@ -147,22 +153,29 @@ class TaskPlanning:
     def _training(self, env: TaskEnv, replay: Replay) -> Training:
         """The forward model learns from replay, and the rest from every episode that ends."""
         count, surprise = len(self.space), self.surprise
-        model = surprise and Replaying(learner=_as_learner(surprise), settings=replay).training
+        model = replaying(_as_learner(surprise), replay) if surprise else IDLE
         nothing: Tree = {}, ()
 
+        rule = self.terminate if isinstance(self.terminate, options.UntilAchieved) else None
+        untried = partial(attempts.init, self.space, with_history=bool(rule))
+
         def no_attempts() -> attempts.Tracker:
-            return jax.vmap(lambda: attempts.init(self.space), axis_size=env.num_envs)()
+            return jax.vmap(untried, axis_size=env.num_envs)()
 
         def plain(stream: Stream) -> Stream:
-            assert stream.steps
-            steps = plain_transitions(stream.steps.transitions, stream.steps.extras.action)
-            return stream.steps._replace(transitions=steps)
+            steps = plain_transitions(env, stream.transitions, stream.extras.action)
+            return stream._replace(transitions=steps)
 
         def track(tracker: attempts.Tracker, row: Tree) -> tuple[attempts.Tracker, Tree]:
-            step, chain, decided, *outcome = row
-            begun = jnp.where(decided, chain.task, task_graphs.NO_TASK)
+            step, goals, stage, decided, *outcome = row
+            begun = jnp.where(decided, stage.chain.task, task_graphs.NO_TASK)
             tracker = attempts.observe(tracker, begun, step.obs, step.next_obs, *outcome)
-            return trees.select(step.done, attempts.init(self.space), tracker), tracker
+            if rule:
+                achieved = rule.achieved(self.space, stage.first, step.next_obs)
+                gaps = rewards.goal_distance(self.space.achieved(step.next_obs), goals)
+                solved = gaps <= env.success_radius
+                tracker = attempts.note(tracker, stage.chain.task, step.next_obs, achieved, solved)
+            return trees.select(step.done, untried(), tracker), tracker
 
         def review(params: Tree, ended: Tree) -> Tree:
             limit, planning = env.time_limit / env.steps_per_action, params["planning"]
@@ -178,39 +191,44 @@ class TaskPlanning:
             return {"planning": planning, "subgoals": learned}
 
         def init(key: Array, params: Tree, stream: Stream) -> PlanningState:
-            own = model.init(key, nothing, plain(stream)) if model else None
+            own = model.init(key, nothing, plain(stream))
             return PlanningState(own, no_attempts(), *jnp.zeros((2, count), jnp.int32))
 
         def learn(key: Array, state: PlanningState, params: Tree, stream: Stream) -> Tree:
-            whole = plain(stream)
-            steps, extras = whole.transitions, whole.extras
-            chains = trees.select(extras.decided, extras.manager, extras.option_extras).chain
-            scores, own = jnp.zeros((*steps.reward.shape, count)), state.surprise
-            metrics: Tree = {}
-            if surprise and model and own:
-                scores = jax.vmap(surprise.score, (None, 0))(own.learner, steps)
+            steps, extras = plain(stream).transitions, stream.extras
+            stages = trees.select(extras.decided, extras.manager, extras.option_extras)
+            scores = jnp.zeros((*steps.reward.shape, count))
+            if surprise:
+                scores = jax.vmap(surprise.score, (None, 0))(state.surprise.learner, steps)
                 checks.shape((env.num_envs, count), **{"surprise's score": scores[0]})
                 # Success cuts a held action short, which no model could foresee.
                 scores *= ~steps.terminated[..., None]
-                own, _, metrics = model.learn(key, own, nothing, whole)
-            seen = steps, chains, extras.decided, scores, whole.info["success"]
+            own, _, metrics = model.learn(key, state.surprise, nothing, plain(stream))
+            goals = stream.transitions.obs["goals"]
+            seen = steps, goals, stages, extras.decided, scores, stream.info["success"]
             trackers, history = jax.lax.scan(jax.vmap(track), state.trackers, seen)
-            learned = for_each(review, params[1], (history, chains), steps.done)
-            tasks = jax.vmap(lambda plan: plan.final_task)(trees.merge(chains.plan))
-            spent = jnp.bincount(tasks, length=count)
+            learned = for_each(review, params["manager"], (history, stages.chain), steps.done)
+            spent = jnp.bincount(stream.transitions.action.task.ravel(), length=count)
             laps, practice = counters.add(state.practice_laps, state.practice, spent)
             state = PlanningState(own, trackers, practice, laps)
-            return state, (params[0], learned), named("forward_model", metrics)
+            return state, {**params, "manager": learned}, named("forward_model", metrics)
 
         def restart(state: PlanningState, params: Tree, stream: Stream) -> PlanningState:
-            own = model.restart(state.surprise, nothing, stream) if model else None
+            own = model.restart(state.surprise, nothing, stream)
             return state._replace(surprise=own, trackers=no_attempts())
 
         return Training(init, learn, restart)
 
 
-def plain_transitions(steps: Transition, control: Array) -> Transition:
-    """A `TaskEnv`'s transitions without the goals and the task."""
+def plain_transitions(env: TaskEnv, steps: Transition, control: Array) -> Transition:
+    """A `TaskEnv`'s transitions without the goals and the task. Discrete actions are one-hot."""
+    flat = observations.vectors(
+        env.action_spec.control,
+        jax.tree.map(
+            lambda x: x.reshape(steps.reward.size, *x.shape[steps.reward.ndim :]), control
+        ),
+    )
+    control = flat.reshape(*steps.reward.shape, -1)
     obs, next_obs = steps.obs["observation"], steps.next_obs["observation"]
     return steps._replace(obs=obs, action=control, next_obs=next_obs)
 
@@ -221,10 +239,3 @@ def _as_learner(model: Bonus) -> Learner:
         return state, params, metrics
 
     return Learner(lambda key, params, batch: model.init(key, batch), update)
-
-
-def _as_logged(name: str, learner: str) -> str:
-    """The losses go by their learners' names."""
-    if name.startswith("worker/") and not name.endswith(("option_return", "reward_per_step")):
-        return name.replace("worker/", learner, 1)
-    return name.replace("manager/forward_model", "forward_model", 1)

@@ -17,6 +17,8 @@ from intrinsic_control.envs.worlds.arena.tasks import arena
 from intrinsic_control.envs.worlds.four_rooms import four_rooms
 from intrinsic_control.envs.worlds.hook.tasks import hook_robot
 from intrinsic_control.envs.worlds.key_door import key_door
+from intrinsic_control.envs.worlds.objects.rules import object_rules
+from intrinsic_control.envs.worlds.objects.tasks import object_world
 from intrinsic_control.envs.worlds.point_mass import point_mass
 from intrinsic_control.envs.worlds.stochastic_chain import stochastic_chain
 from intrinsic_control.envs.wrappers.goal_envs import (
@@ -27,6 +29,7 @@ from intrinsic_control.envs.wrappers.goal_envs import (
     tasks_in_turn,
 )
 from intrinsic_control.envs.wrappers.skills import with_skills
+from intrinsic_control.envs.wrappers.tasks import with_tasks
 
 __all__ = [
     "FEATURE_CONTROL_ATARI",
@@ -51,6 +54,8 @@ __all__ = [
     "key_door",
     "make",
     "make_tasks",
+    "object_rules",
+    "object_world",
     "paid_for_progress",
     "parse_options",
     "point_mass",
@@ -60,5 +65,6 @@ __all__ = [
     "tasks_in_turn",
     "with_achievements",
     "with_skills",
+    "with_tasks",
     "zeros",
 ]

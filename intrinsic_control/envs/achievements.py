@@ -28,7 +28,7 @@ def with_achievements(env: Env, names: Sequence[str] | None = None) -> Achieveme
     flags = spec.get("achieved") if isinstance(spec, Mapping) else None
     if len(getattr(flags, "shape", ())) != 1 or np.dtype(getattr(flags, "dtype", int)) != bool:
         raise checks.UsageError(
-            'this environment reports no achievements; its observations must be dicts whose '
+            "this environment reports no achievements; its observations must be dicts whose "
             f'"achieved" is a vector of booleans, but that is {flags}'
         )
     (count,) = spec["achieved"].shape

@@ -34,7 +34,9 @@ def craftax_classic(*, num_envs: int, max_steps: int = 10_000) -> AchievementEnv
     @_as_craftax_expects()
     def reset(key: Array) -> Tree:
         # Python's numbers would be weakly typed, unlike the same fields after a step.
-        return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), game.reset_env(key, rules)[1])
+        return jax.tree.map(
+            lambda x: jnp.asarray(x, jnp.result_type(x)), game.reset_env(key, rules)[1]
+        )
 
     @_as_craftax_expects()
     def step(key: Array, state: Tree, action: Array) -> tuple[Tree, Outcome]:
