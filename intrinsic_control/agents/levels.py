@@ -12,12 +12,14 @@ from intrinsic_control import bonuses
 from intrinsic_control._core import checks, encoding, masks, trees, views
 from intrinsic_control._core.actor_critic import ActorCritic
 from intrinsic_control._core.normalizer import Normalizer
+from intrinsic_control._core.self_training import SelfTraining
 from intrinsic_control.agents import streams
 from intrinsic_control.learners import OffPolicy
 from intrinsic_control.learners.smdp.on_policy import on_policy
 from intrinsic_control.learners.smdp.outcomes import from_outcomes
 from intrinsic_control.learners.smdp.replaying import Correction, Replay, replaying
 from intrinsic_control.learners.smdp.reward_terms import RewardTerms, paid_as_collected
+from intrinsic_control.learners.smdp.self_training import by_itself
 from intrinsic_control.learners.smdp.stream import IDLE, Stream, Training, adapted
 from intrinsic_control.options.planning import PlanningManager
 from intrinsic_control.options.terminations import longest_option
@@ -122,6 +124,12 @@ def level(
                 "this manager learns from outcomes; give no reward, learner, encoder or standardize"
             )
         training = from_outcomes(policy.review)
+    elif isinstance(policy, SelfTraining) and not frozen:
+        if reward or bonus or learner or encoder or standardize:
+            raise checks.UsageError(
+                "this policy trains itself; give no reward, bonus, learner, encoder or standardize"
+            )
+        training, greedy = by_itself(policy), policy.greedy
     elif isinstance(learner, OffPolicy):
         if isinstance(policy, ActorCritic):
             raise checks.UsageError("an off-policy learner brings its own policy; give it alone")
