@@ -1,6 +1,10 @@
 """Training, evaluation, run folders and the command line."""
 
 from intrinsic_control.experiment.analysis import goal_videos
+from intrinsic_control.experiment.analysis.achievement_scores import (
+    achievement_scores,
+    crafter_score,
+)
 from intrinsic_control.experiment.analysis.animation import save_gif
 from intrinsic_control.experiment.analysis.curves import (
     Point,
@@ -57,10 +61,12 @@ __all__ = [
     "TaskConfig",
     "TrainState",
     "Trainer",
+    "achievement_scores",
     "bootstrap_interval",
     "command_line",
     "competence",
     "control_scores",
+    "crafter_score",
     "evaluate",
     "following_scores",
     "fresh_episodes",

@@ -1,6 +1,7 @@
 """Neural networks as `(init, apply)` pairs."""
 
 from intrinsic_control._core.observations import is_frame
+from intrinsic_control.networks.cell_encoder import cell_encoder
 from intrinsic_control.networks.conv_encoder import conv_encoder, feature_maps, without_background
 from intrinsic_control.networks.feudal import directed_worker, with_latent_state
 from intrinsic_control.networks.lstm_policy import lstm_policy
@@ -11,6 +12,7 @@ from intrinsic_control.networks.observation_encoder import observation_encoder
 from intrinsic_control.networks.policy_encoder import has_frames, normalizer, policy_encoder
 
 __all__ = [
+    "cell_encoder",
     "conv_encoder",
     "directed_worker",
     "feature_maps",

@@ -1,4 +1,6 @@
-"""The dense layer of the feature-control paper's networks."""
+"""Dense layers, as plain arrays."""
+
+import math
 
 import jax
 import jax.numpy as jnp
@@ -19,3 +21,27 @@ def apply(layer: Layer, x: Array) -> Array:
     """[..., inputs] -> [..., outputs]"""
     y = x.reshape(-1, x.shape[-1]) @ layer["kernel"] + layer["bias"][None]
     return y.reshape(*x.shape[:-1], -1)
+
+
+def apply_in_bfloat16(layer: Layer, x: Array) -> Array:
+    """[N, inputs] -> [N, outputs]. The products, also the gradient's, have factors of 16 bits and
+    sums of 32."""
+    return _product(x, layer["kernel"]) + layer["bias"][None]
+
+
+def _dot(x: Array, y: Array) -> Array:
+    x, y = x.astype(jnp.bfloat16), y.astype(jnp.bfloat16)
+    return jnp.dot(x, y, preferred_element_type=jnp.float32)
+
+
+def _transposed(x: Array) -> Array:
+    """On a CPU, XLA folds a plain transpose into the product, which then takes twice as long."""
+    return x.reshape(math.gcd(len(x), 8), -1, x.shape[1]).transpose(2, 0, 1).reshape(-1, len(x))
+
+
+# JAX's own gradient would multiply in 32 bits, and round the result to 16.
+_product = jax.custom_vjp(_dot)
+_product.defvjp(
+    lambda x, y: (_dot(x, y), (x, y)),
+    lambda given, slope: (_dot(slope, given[1].T), _dot(_transposed(given[0]), slope)),
+)

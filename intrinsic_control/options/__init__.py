@@ -3,6 +3,11 @@
 from intrinsic_control._core import decision_queue
 from intrinsic_control._core.action_values import softmax_policy, value_policy
 from intrinsic_control._core.masks import Restricted
+from intrinsic_control.options.achievements import (
+    achievement_manager,
+    achievement_weights,
+    on_achievement,
+)
 from intrinsic_control.options.chain import (
     Chain,
     Exit,
@@ -44,6 +49,8 @@ __all__ = [
     "OptionStep",
     "Restricted",
     "UntilAchieved",
+    "achievement_manager",
+    "achievement_weights",
     "advance_chain",
     "after",
     "arrival_value",
@@ -54,6 +61,7 @@ __all__ = [
     "either",
     "follow_plans",
     "intra_option_target",
+    "on_achievement",
     "on_reaching",
     "on_reward",
     "option_target",
