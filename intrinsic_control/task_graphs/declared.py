@@ -11,7 +11,7 @@ import numpy as np
 
 from intrinsic_control._core import checks
 from intrinsic_control.task_graphs.plans import NO_TASK, Plan
-from intrinsic_control.types import Array, ArrayLike
+from intrinsic_control.types import Array, ArrayLike, Tree
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,8 @@ class TaskGraph:
     def _number_nodes(self) -> None:
         """Lists the edges (parent, child, is the first) from the leaves up. The nodes are the tasks
         and then the combinations, so that a compiled program does not grow with the graph."""
-        edges, quorums, heights = [], [0] * len(self), [0] * len(self)
-        needs_all = [True] * len(self)
+        edges: list[tuple[int, int, bool]] = []
+        quorums, heights, needs_all = [0] * len(self), [0] * len(self), [True] * len(self)
 
         def node(need: Prerequisite) -> int:
             if isinstance(need, str):
@@ -139,7 +139,7 @@ class TaskGraph:
         nodes = len(self._quorums)
         done = jnp.pad(done, (0, nodes - len(self)))
 
-        def join(left: Array, edge: tuple[Array, Array]) -> tuple[Array, None]:
+        def join(left: Array, edge: Tree) -> tuple[Array, None]:
             (parent, child, first), needs_all = edge
             own, part = left[parent], left[child] & ~done[child]
             shorter = jnp.where((first == 1) | (part.sum() < own.sum()), part, own)

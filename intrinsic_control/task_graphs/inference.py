@@ -50,16 +50,16 @@ def infer_prerequisites(
 @partial(jax.jit, static_argnums=3)
 def _infer(evidence: Evidence, among: Array, fluke: Scalar, alternatives: int) -> Prerequisites:
     trials = evidence.done | ~among[None, None, None], evidence.stored & among[:, None, None]
-    members, support, chance = jax.lax.map(lambda own: _cover(*own, fluke, alternatives), trials)
+    members, support, chance = jax.lax.map(lambda own: _cover(fluke, alternatives, *own), trials)
     members &= among[None, None]
     found = Prerequisites(members, support, jnp.zeros(members.shape), jnp.zeros(support.shape))
     # Leaving a task out leaves out all that needs it.
     apart = (~found.necessary & ~jnp.eye(len(among), dtype=bool)).astype(jnp.float32)
     each = *trials, members, support, chance
-    return Prerequisites(members, support, *jax.lax.map(lambda own: _judge(*own, apart), each))
+    return Prerequisites(members, support, *jax.lax.map(lambda own: _judge(apart, *own), each))
 
 
-def _cover(done: Array, stored: Array, fluke: Scalar, alternatives: int) -> tuple[Array, ...]:
+def _cover(fluke: Scalar, alternatives: int, done: Array, stored: Array) -> tuple[Array, ...]:
     """One task's alternatives [A, K], their support [A], and the chance of a fluke."""
     lacks, count = (~done).astype(jnp.float32), done.shape[2]
     marginal = partial(_log_marginal, stored.size)
@@ -105,7 +105,7 @@ def _cover(done: Array, stored: Array, fluke: Scalar, alternatives: int) -> tupl
 
 
 def _judge(
-    done: Array, stored: Array, members: Array, support: Array, chance: Array, apart: Array
+    apart: Array, done: Array, stored: Array, members: Array, support: Array, chance: Array
 ) -> tuple[Array, Array]:
     """One task's `confidence` [A, K], from the trials that lacked only that member, and `joint`."""
     lacks = (~done).astype(jnp.float32)

@@ -75,7 +75,7 @@ class Prerequisites(NamedTuple):
             (sure >= confidence) | (sure < SURE) & (joint >= confidence)[..., None]
         )
         real = (support > 0.5) & (support >= np.minimum(confidence, support.max(1, keepdims=True)))
-        needs = _closure(real.any(1)[:, None] & np.all(members | ~real[..., None], axis=1))
+        needs = _needs(members, real)
         needs &= ~needs.T
 
         def alternatives(sets: np.ndarray) -> Alternatives:
@@ -146,10 +146,13 @@ def _short_plan(graph: Prerequisites, task: ArrayLike, done: Array) -> Plan:
     return Plan(jnp.where(done[task], NO_TASK, plan.tasks))
 
 
-def _closure(edges: np.ndarray) -> np.ndarray:
-    for _ in range(len(edges).bit_length()):
-        edges = edges | (edges.astype(np.float32) @ edges.astype(np.float32) > 0)
-    return edges
+def _needs(members: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """[K, K]: what each task needs by all of its `real` alternatives, directly or not."""
+    needs, before = np.zeros((len(real),) * 2, bool), None
+    while not np.array_equal(needs, before):  # type: ignore[arg-type]
+        whole = members | (members.astype(np.float32) @ needs.astype(np.float32) > 0)
+        needs, before = real.any(1)[:, None] & np.all(whole | ~real[..., None], axis=1), needs
+    return needs
 
 
 def _is_acyclic(alternatives: dict[str, list[list[str]]]) -> bool:

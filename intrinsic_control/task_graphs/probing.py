@@ -18,7 +18,7 @@ from intrinsic_control.task_graphs.inference import infer_prerequisites
 from intrinsic_control.task_graphs.planners import Planner, last_steps
 from intrinsic_control.task_graphs.plans import Plan
 from intrinsic_control.task_graphs.prerequisites import Prerequisites
-from intrinsic_control.task_graphs.selectors import Attempt
+from intrinsic_control.task_graphs.selectors import Attempt, History
 from intrinsic_control.types import Array, Scalar
 
 _FIRST_SUCCESSES = 5
@@ -75,7 +75,7 @@ def prerequisite_planner(
             )
             solved_at, length = jnp.full(num_tasks, NEVER), attempt.duration
         else:
-            since = jnp.where(learned, history.pursued_from, NEVER)
+            since = jnp.where(learned, _tested_from(state.graph, history), NEVER)
             evidence = record_episode(
                 state.evidence, history.achieved_at, since, history.pursued_until
             )
@@ -126,3 +126,12 @@ def prerequisite_planner(
             state.evidence, among=possible(state), fluke=fluke
         ),
     )
+
+
+def _tested_from(graph: Prerequisites, history: History) -> Array:
+    """`pursued_from`, where that was a test. Where an alternative was met, what else came about on
+    the way was not missed, so the trial begins at its end."""
+    at, since = history.achieved_at, history.pursued_from
+    done = (at >= 0)[None] & (at[None] <= since[:, None])
+    met = jnp.any(jnp.all(done[:, None] | ~graph.members, axis=2) & graph.believed, axis=1)
+    return jnp.where(met, history.pursued_until, since)
