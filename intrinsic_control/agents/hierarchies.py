@@ -10,7 +10,7 @@ from intrinsic_control import options
 from intrinsic_control._core import checks, encoding, observations, trees
 from intrinsic_control.agents import option_stats, streams
 from intrinsic_control.agents.levels import Level, as_agent
-from intrinsic_control.learners.smdp.stream import Stream, Training, adapted, detached
+from intrinsic_control.learners.smdp.stream import Stream, Training, adapted
 from intrinsic_control.types import Agent, Array, Network, Policy, TimeStep, Trajectory, Tree
 
 
@@ -89,7 +89,7 @@ def stacked(
     greedy = policy.rebuilt(manager=upper, worker=lower) if explores else None
     above = _at("manager", manager.training, decisions, prefix="manager")
     training = of_hierarchy(policy, of_worker(policy, worker), above, target_period)
-    return as_agent(policy, detached(training), worker.unroll_length, greedy=greedy)
+    return as_agent(policy, training, worker.unroll_length, greedy=greedy)
 
 
 def of_worker(policy: options.Hierarchy, worker: Agent, prefix: str = "worker") -> Training:
@@ -151,18 +151,18 @@ def _at(
 
 
 def _adopted(agent: Agent) -> Training:
-    """Any agent as a worker. To it, each option is an episode."""
+    """Any agent as a worker, another hierarchy too. To it, each option is an episode."""
 
     def learn(key: Array, state: Tree, params: Tree, own: Stream) -> Tree:
-        trajectory = Trajectory(own.transitions, own.info, own.extras, own.carry, own.timestep)
-        return agent.learn(key, state, params, trajectory)
+        steps = own.embedded or own.transitions
+        trajectory = Trajectory(steps, own.info, own.extras, own.carry, own.timestep)
+        state, learned, metrics = agent.learn(key, state, params[1], trajectory)
+        return state, (params[0], learned), metrics
 
-    return detached(
-        Training(
-            lambda key, params, own: agent.init(key, params, own.timestep),
-            learn,
-            lambda state, params, own: agent.restart(state, params, own.timestep),
-        )
+    return Training(
+        lambda key, params, own: agent.init(key, params[1], own.timestep),
+        learn,
+        lambda state, params, own: agent.restart(state, params[1], own.timestep),
     )
 
 

@@ -13,7 +13,6 @@ from intrinsic_control.learners.smdp.stream import (
     LevelState,
     Stream,
     Training,
-    detached,
     named,
 )
 from intrinsic_control.options import Hierarchy
@@ -41,8 +40,7 @@ def jointly(
 
     plain = Training(lambda key, params, _: LevelState(learner.init(key, params, None)), update)
     paid = paid_as_collected(RewardTerms(None, as_bonus(bonus)), plain)
-    training = detached(of_hierarchy(policy, paid, IDLE))
-    return as_agent(policy, training, unroll_length, name=name)
+    return as_agent(policy, of_hierarchy(policy, paid, IDLE), unroll_length)
 
 
 def actor_critic(name: str, level: Policy) -> ActorCritic:

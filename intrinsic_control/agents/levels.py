@@ -45,6 +45,7 @@ class Level(Agent):
     """An agent that can also be a part of `hierarchy`."""
 
     training: Training | None = None
+    """How it learns beside a shared encoder. A hierarchy has none, and is trained as any agent."""
     option: Mapping[str, Any] = {}
     """What it gives `options.call_and_return` as a manager."""
     shared_encoder: Literal["trains", "reads", "needs it fixed"] | None = "reads"
@@ -164,14 +165,15 @@ def level(
         policy = views.viewing(observe, policy) if observe else policy
         return policy if params is None else _starting_from(params, policy)
 
+    training = _observing(observe, training) if observe else training
     made = as_agent(
         dressed(policy),
-        _observing(observe, training) if observe else training,
+        adapted(training, lambda own, stream: (({}, own), stream), lambda pair, *_: pair[1]),
         unroll_length,
         greedy=greedy and dressed(greedy),
         name=algorithm.name if algorithm else "policy",
     )
-    made.option = option
+    made.training, made.option = training, option
     if not learner:
         made.shared_encoder = None if params is None else "needs it fixed"
     elif not (algorithm or front):
@@ -205,22 +207,20 @@ def as_agent(
         return streams.of_trajectory(Trajectory(steps, info, noted, carry, timestep), extras)
 
     def init(key: Array, params: Tree, timestep: TimeStep) -> Tree:
-        return training.init(key, ({}, params), blank(params, timestep))
+        return training.init(key, params, blank(params, timestep))
 
     def learn(key: Array, state: Tree, params: Tree, trajectory: Trajectory) -> Tree:
         act_key = jax.random.split(key, 3)[0]
         closing = policy.act(act_key, params, trajectory.carry, trajectory.timestep)[2]
         stream = streams.of_trajectory(trajectory, closing)
-        state, (_, params), metrics = training.learn(key, state, ({}, params), stream)
+        state, params, metrics = training.learn(key, state, params, stream)
         return state, params, {x if "/" in x else f"{name}/{x}": metrics[x] for x in metrics}
 
     @jax.jit
     def restart(state: Tree, params: Tree, timestep: TimeStep) -> Tree:
-        return training.restart(state, ({}, params), blank(params, timestep))
+        return training.restart(state, params, blank(params, timestep))
 
-    made = Level(policy, init, learn, unroll_length, greedy, restart)
-    made.training = training
-    return made
+    return Level(policy, init, learn, unroll_length, greedy, restart)
 
 
 def _starting_from(params: Tree, policy: Policy) -> Policy:

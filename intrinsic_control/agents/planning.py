@@ -22,7 +22,6 @@ from intrinsic_control.learners.smdp.stream import (
     Stream,
     Training,
     adapted,
-    detached,
     named,
 )
 from intrinsic_control.options import following
@@ -122,7 +121,7 @@ class TaskPlanning:
             lambda learned, *_: following.by_part(learned),
         )
         naming = following.naming_task(policy, TaskAction)
-        return Agent(*as_agent(naming, detached(training), worker.unroll_length))
+        return Agent(*as_agent(naming, training, worker.unroll_length))
 
     def _manager(self, choose_plans: ChoosePlans) -> Level:
         def init() -> Tree:

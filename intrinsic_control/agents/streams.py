@@ -65,7 +65,7 @@ def of_manager(policy: Hierarchy, whole: Stream) -> Stream:
         extras.ended,
         policy.discount,
         embed=embed,
-        steps=whole,
+        steps=whole.transitions._replace(action=extras.action),
     )
 
 

@@ -66,7 +66,7 @@ def replaying(
         if correct:
             if not masked:
                 raise checks.UsageError("correct is for a manager; the lowest level has no options")
-            first = trees.index(_own_steps(stream), jnp.zeros(longest, jnp.int32))
+            first = trees.index(stream.steps, jnp.zeros(longest, jnp.int32))
             state = state._replace(recent=first)
         example = trees.index(stored(state, stream)[1], 0)
         batch = for_learner(key, params, example, stream)
@@ -129,7 +129,7 @@ def replaying(
         rows = rows if stream.bonus is None else rows._replace(reward=rows.reward + stream.bonus)
         if not correct:
             return state, rows
-        steps = jax.tree.map(lambda *x: jnp.concatenate(x), state.recent, _own_steps(stream))
+        steps = jax.tree.map(lambda *x: jnp.concatenate(x), state.recent, stream.steps)
         length, num_envs = rows.reward.shape
         ends = longest + jnp.arange(length)[:, None, None]  # The first step of the next one.
         places = ends - rows.duration[..., None] + jnp.arange(longest)[None, None]
@@ -159,8 +159,3 @@ def replaying(
         return Transition(*batch[:6])._replace(terminated=batch.terminated | ends)
 
     return Training(init, learn, lambda state, *_: state._replace(buffer=replay.cut(state.buffer)))
-
-
-def _own_steps(stream: Stream) -> Transition:
-    assert stream.steps
-    return stream.steps.transitions._replace(action=stream.steps.extras.action)

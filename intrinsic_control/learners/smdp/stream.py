@@ -1,10 +1,9 @@
 """What a level learns from, the transitions of its own SMDP, and the contract for learning."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
-from intrinsic_control._core import observations, trees
+from intrinsic_control._core import trees
 from intrinsic_control.types import Array, Metrics, Scalar, TimeStep, Transition, Tree
 
 
@@ -40,8 +39,8 @@ class Stream(NamedTuple):
     activations: Tree = None
     embedded: Transition | None = None
     """`transitions` as they were shown, where the executor has that at hand."""
-    steps: "Stream | None" = None
-    """For a manager, the stream of the whole hierarchy."""
+    steps: Transition | None = None
+    """For a manager, those of the whole hierarchy."""
     worker_actions: Callable[[Array, Tree, Tree], Tree] | None = None
     """For a manager: (key, obs, goals) -> what today's worker would do, for a batch."""
 
@@ -98,19 +97,6 @@ def adapted(
         learn,
         lambda state, *given: training.restart(state, *enter(*given)),
     )
-
-
-def detached(training: Training) -> Training:
-    """For a `training` that takes only its own parameters, and leaves a shared encoder alone."""
-
-    def enter(params: Tree, stream: Stream) -> tuple[Tree, Stream]:
-        plain = stream._replace(embed=_no_encoder, activations=None, embedded=None)
-        if stream.embedded is None:
-            return params[1], plain._replace(prepare=partial(stream.shown, params[0]))
-        spec = observations.spec_of(stream.timestep)
-        return params[1], plain._replace(transitions=stream.embedded, spec=spec)
-
-    return adapted(training, enter, lambda learned, params, _: (params[0], learned))
 
 
 def named(prefix: str, metrics: Metrics) -> Metrics:
