@@ -70,16 +70,17 @@ def stacked(
     shared_by = {getattr(x, "shared_encoder", None) for x in (manager, worker)}
 
     def decisions(params: Tree, whole: Stream) -> Stream:
-        def worker_actions(key: Array, obs: Tree, goal: Tree) -> Tree:
-            steps = streams.of_worker(policy, whole)
-            seen = steps.seen(params["encoder"], streams.worker_obs(policy, obs, goal))
-            return _first_action(key, worker.greedy or worker.policy, params["worker"], seen)
-
         if encoding.has_weights(params["encoder"]):
             if "reads" in shared_by and "trains" not in shared_by:
                 raise checks.UsageError("no level trains the shared encoder; give each its own")
             if shared_by == {"trains", "needs it fixed"}:
                 raise checks.UsageError("training the shared encoder would ruin the frozen level")
+
+        def worker_actions(key: Array, obs: Tree, goal: Tree) -> Tree:
+            steps = streams.of_worker(policy, whole)
+            seen = steps.seen(params["encoder"], streams.worker_obs(policy, obs, goal))
+            return _first_action(key, worker.greedy or worker.policy, params["worker"], seen)
+
         return streams.of_manager(policy, whole)._replace(worker_actions=worker_actions)
 
     # A policy that was wrapped after its level was made has no known greedy form.

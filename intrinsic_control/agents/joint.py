@@ -30,7 +30,6 @@ def jointly(
     unroll_length: int,
 ) -> Level:
     """One `learner` changes all parameters, on the `rows` of the whole hierarchy's stream."""
-    checks.count(unroll_length=unroll_length)
 
     def update(key: Array, state: LevelState, params: Tree, stream: Stream) -> Tree:
         batch, found = rows(params, stream)

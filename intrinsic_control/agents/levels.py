@@ -110,7 +110,6 @@ def level(
     algorithm = learner if isinstance(learner, OffPolicy) else None
     greedy = algorithm.greedy if algorithm and algorithm.policy is policy and not frozen else None
     unroll_length = (1 if algorithm else 20) if unroll_length is None else unroll_length
-    checks.count(unroll_length=unroll_length)
     terms = RewardTerms(as_bonus(reward), as_bonus(bonus))
     if (replay or relabel or correct) and not algorithm:
         raise checks.UsageError("replay, relabel and correct need an off-policy learner")
@@ -194,6 +193,7 @@ def as_agent(
     name: str = "",
 ) -> Level:
     """`training` at the top, where the learner's own metrics are prefixed with `name`."""
+    checks.count(unroll_length=unroll_length)
 
     def blank(params: Tree, timestep: TimeStep) -> Stream:
         key, plain = jax.random.key(0), timestep.described(None)
@@ -269,10 +269,8 @@ def _behind(front: views.Front, training: Training, *, learns: bool) -> Training
     def leave(learned: Tree, params: Tree, stream: Stream) -> Tree:
         (weights, head), (shared, own) = learned, params
         raw = trees.merge(front.input(stream.shown(shared, stream.transitions.obs)))
-        weights = encoding.observe(
-            front.encoder, weights, scaler.apply(own, raw) if scaler else raw
-        )
-        own = {**own, "encoder": weights, "head": head}
+        scaled = scaler.apply(own, raw) if scaler else raw
+        own = {**own, "encoder": encoding.observe(front.encoder, weights, scaled), "head": head}
         return shared, scaler.observe(own, raw, trees.merge(stream.mask)) if scaler else own
 
     return adapted(training, enter, leave if learns else lambda learned, params, _: params)

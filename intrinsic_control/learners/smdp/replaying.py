@@ -10,7 +10,6 @@ import jax.numpy as jnp
 
 from intrinsic_control import replay
 from intrinsic_control._core import checks, devices, trees
-from intrinsic_control.learners.smdp import reward_terms
 from intrinsic_control.learners.smdp.reward_terms import RewardTerms
 from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training
 from intrinsic_control.types import Array, Learner, Metrics, SMDPTransition, Transition, Tree
@@ -114,13 +113,13 @@ def replaying(
         batch = for_learner(jax.random.fold_in(key, 4), (shared, own), batch, stream)
 
         def once(learned: tuple[Tree, Tree], step: Tree) -> tuple[Tree, Metrics]:
-            *after, metrics = learner.update(step[0], *learned, devices.shard(step[1]))
-            return (after[0], after[1]), metrics
+            state, own, metrics = learner.update(step[0], *learned, devices.shard(step[1]))
+            return (state, own), metrics
 
         parts = jax.tree.map(lambda leaf: leaf.reshape(updates, size, *leaf.shape[1:]), batch)
         steps = jax.random.split(update_key, updates), parts
         (trained, own), metrics = jax.lax.scan(once, (state.learner, own), steps)
-        metrics = jax.tree.map(jnp.mean, metrics) | paid | reward_terms.means(terms, scores)
+        metrics = jax.tree.map(jnp.mean, metrics) | paid | terms.means(scores)
         return (state._replace(learner=trained), own), metrics
 
     def stored(state: LevelState, stream: Stream) -> tuple[LevelState, Tree]:

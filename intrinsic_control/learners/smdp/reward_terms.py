@@ -43,12 +43,11 @@ class RewardTerms(NamedTuple):
             state, metrics = state._replace(**{name: learned}), metrics | named(name, found)
         return state, metrics
 
-
-def means(terms: RewardTerms, scores: tuple[Array, Tree], mask: Array | None = None) -> Metrics:
-    """What each term has paid for a transition."""
-    mask = jnp.ones(scores[0].shape, bool) if mask is None else mask
-    paid = dict(zip(terms._fields, scores, strict=True))
-    return {f"{name}/mean": returns.masked_mean(paid[name], mask) for name in terms.given}
+    def means(self, scores: tuple[Array, Tree], mask: Array | None = None) -> Metrics:
+        """What each term has paid for a transition."""
+        mask = jnp.ones(scores[0].shape, bool) if mask is None else mask
+        paid = dict(zip(self._fields, scores, strict=True))
+        return {f"{name}/mean": returns.masked_mean(paid[name], mask) for name in self.given}
 
 
 def paid_as_collected(terms: RewardTerms, training: Training) -> Training:
@@ -63,7 +62,7 @@ def paid_as_collected(terms: RewardTerms, training: Training) -> Training:
             back = jnp.argsort(order, axis=0), envs
         scores = terms.scores(state, steps)
         state, metrics = terms.update(key, state, steps, *([] if mask is None else [mask]))
-        metrics |= means(terms, scores, mask)
+        metrics |= terms.means(scores, mask)
         if mask is not None:
             held = {name: (state.metrics or {}).get(name, 0.0) for name in metrics}
             metrics = trees.select(mask.any(), jax.tree.map(jnp.float32, metrics), held)
