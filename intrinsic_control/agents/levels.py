@@ -45,6 +45,7 @@ class Level(Agent):
     """An agent that can also be a part of `hierarchy`."""
 
     training: Training | None = None
+    """How it learns beside a shared encoder. A hierarchy has none, and is trained as any agent."""
     option: Mapping[str, Any] = {}
     """What it gives `options.call_and_return` as a manager."""
     shared_encoder: Literal["trains", "reads", "needs it fixed"] | None = "reads"
@@ -109,7 +110,6 @@ def level(
     algorithm = learner if isinstance(learner, OffPolicy) else None
     greedy = algorithm.greedy if algorithm and algorithm.policy is policy and not frozen else None
     unroll_length = (1 if algorithm else 20) if unroll_length is None else unroll_length
-    checks.count(unroll_length=unroll_length)
     terms = RewardTerms(as_bonus(reward), as_bonus(bonus))
     if (replay or relabel or correct) and not algorithm:
         raise checks.UsageError("replay, relabel and correct need an off-policy learner")
@@ -164,14 +164,15 @@ def level(
         policy = views.viewing(observe, policy) if observe else policy
         return policy if params is None else _starting_from(params, policy)
 
+    training = _observing(observe, training) if observe else training
     made = as_agent(
         dressed(policy),
-        _observing(observe, training) if observe else training,
+        adapted(training, lambda own, stream: (({}, own), stream), lambda pair, *_: pair[1]),
         unroll_length,
         greedy=greedy and dressed(greedy),
         name=algorithm.name if algorithm else "policy",
     )
-    made.option = option
+    made.training, made.option = training, option
     if not learner:
         made.shared_encoder = None if params is None else "needs it fixed"
     elif not (algorithm or front):
@@ -192,6 +193,7 @@ def as_agent(
     name: str = "",
 ) -> Level:
     """`training` at the top, where the learner's own metrics are prefixed with `name`."""
+    checks.count(unroll_length=unroll_length)
 
     def blank(params: Tree, timestep: TimeStep) -> Stream:
         key, plain = jax.random.key(0), timestep.described(None)
@@ -205,22 +207,20 @@ def as_agent(
         return streams.of_trajectory(Trajectory(steps, info, noted, carry, timestep), extras)
 
     def init(key: Array, params: Tree, timestep: TimeStep) -> Tree:
-        return training.init(key, ({}, params), blank(params, timestep))
+        return training.init(key, params, blank(params, timestep))
 
     def learn(key: Array, state: Tree, params: Tree, trajectory: Trajectory) -> Tree:
         act_key = jax.random.split(key, 3)[0]
         closing = policy.act(act_key, params, trajectory.carry, trajectory.timestep)[2]
         stream = streams.of_trajectory(trajectory, closing)
-        state, (_, params), metrics = training.learn(key, state, ({}, params), stream)
+        state, params, metrics = training.learn(key, state, params, stream)
         return state, params, {x if "/" in x else f"{name}/{x}": metrics[x] for x in metrics}
 
     @jax.jit
     def restart(state: Tree, params: Tree, timestep: TimeStep) -> Tree:
-        return training.restart(state, ({}, params), blank(params, timestep))
+        return training.restart(state, params, blank(params, timestep))
 
-    made = Level(policy, init, learn, unroll_length, greedy, restart)
-    made.training = training
-    return made
+    return Level(policy, init, learn, unroll_length, greedy, restart)
 
 
 def _starting_from(params: Tree, policy: Policy) -> Policy:
@@ -269,10 +269,8 @@ def _behind(front: views.Front, training: Training, *, learns: bool) -> Training
     def leave(learned: Tree, params: Tree, stream: Stream) -> Tree:
         (weights, head), (shared, own) = learned, params
         raw = trees.merge(front.input(stream.shown(shared, stream.transitions.obs)))
-        weights = encoding.observe(
-            front.encoder, weights, scaler.apply(own, raw) if scaler else raw
-        )
-        own = {**own, "encoder": weights, "head": head}
+        scaled = scaler.apply(own, raw) if scaler else raw
+        own = {**own, "encoder": encoding.observe(front.encoder, weights, scaled), "head": head}
         return shared, scaler.observe(own, raw, trees.merge(stream.mask)) if scaler else own
 
     return adapted(training, enter, leave if learns else lambda learned, params, _: params)
