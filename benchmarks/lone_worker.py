@@ -1,5 +1,5 @@
 """The planning agent's own worker as a flat baseline: it has the same learner and the same
-relabelling across tasks, and sees everything, but it gets no selector, plan or subgoal."""
+relabelling across tasks, but it gets no selector, plan or subgoal."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from intrinsic_control import agents, envs, experiment, task_graphs
 
 def make_parts(env: envs.TaskEnv, config: example.Config) -> agents.TaskPlanning:
     return replace(
-        example.make_parts(env, config, sight=1e3, all_pairs=True),
+        example.make_parts(env, config),
         selector=task_graphs.uniform_selector(len(env.tasks)),
         planner=task_graphs.fixed_planner(task_graphs.TaskGraph(dict.fromkeys(env.tasks))),
         surprise=None,

@@ -156,7 +156,10 @@ class TaskPlanning:
         nothing: Tree = {}, ()
 
         rule = self.terminate if isinstance(self.terminate, options.UntilAchieved) else None
-        untried = partial(attempts.init, self.space, with_history=bool(rule))
+        contrast = self.generator.contrast
+        untried = partial(
+            attempts.init, self.space, with_history=bool(rule), with_negatives=bool(contrast)
+        )
 
         def no_attempts() -> attempts.Tracker:
             return jax.vmap(untried, axis_size=env.num_envs)()
@@ -186,7 +189,9 @@ class TaskPlanning:
                 "selector": self.selector.update(planning["selector"], attempt),
                 "planner": self.planner.update(planning["planner"], attempt),
             }
-            learned = self.generator.update(params["subgoals"], tracker.turning_points, positive)
+            learned = params["subgoals"]
+            learned = contrast(learned, tracker.negatives) if contrast else learned
+            learned = self.generator.update(learned, tracker.turning_points, positive)
             return {"planning": planning, "subgoals": learned}
 
         def init(key: Array, params: Tree, stream: Stream) -> PlanningState:
@@ -219,17 +224,12 @@ class TaskPlanning:
         return Training(init, learn, restart)
 
 
-def plain_transitions(env: TaskEnv, steps: Transition, control: Array) -> Transition:
+def plain_transitions(env: TaskEnv, steps: Transition, control: Tree) -> Transition:
     """A `TaskEnv`'s transitions without the goals and the task. Discrete actions are one-hot."""
-    flat = observations.vectors(
-        env.action_spec.control,
-        jax.tree.map(
-            lambda x: x.reshape(steps.reward.size, *x.shape[steps.reward.ndim :]), control
-        ),
-    )
-    control = flat.reshape(*steps.reward.shape, -1)
+    vectors = partial(observations.vectors, env.action_spec.control)
+    action = jax.vmap(vectors)(control) if steps.reward.ndim > 1 else vectors(control)
     obs, next_obs = steps.obs["observation"], steps.next_obs["observation"]
-    return steps._replace(obs=obs, action=control, next_obs=next_obs)
+    return steps._replace(obs=obs, action=action, next_obs=next_obs)
 
 
 def _as_learner(model: Bonus) -> Learner:

@@ -31,6 +31,7 @@ from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.runs.control import ControlConfig, run_control
 from intrinsic_control.experiment.runs.logbook import Diverged, Setup
 from intrinsic_control.experiment.runs.pixel_config import PixelConfig
+from intrinsic_control.experiment.runs.planning_config import PlanningConfig
 from intrinsic_control.experiment.runs.policy_gradient_config import PolicyGradientConfig
 from intrinsic_control.experiment.runs.runner import run
 from intrinsic_control.experiment.runs.task_config import TaskConfig
@@ -46,6 +47,7 @@ __all__ = [
     "Evaluator",
     "OptionUse",
     "PixelConfig",
+    "PlanningConfig",
     "Point",
     "PolicyGradientConfig",
     "Results",

@@ -39,10 +39,10 @@ class PlanningManager(Policy):
 
     review: Callable[[Tree, Attempt], Tree] | None = None
     """(params, an attempt whose `duration` counts steps) -> params"""
-    exit: Callable[[Stage, OptionStep], Exit] | None = None
-    """Ends its options, beside the executor's `terminate` and `succeed`."""
-    refresh: Callable[[Tree, Stage, Tree], Tree] | None = None
-    """(params, stage, obs) -> the goal at each step"""
+    exit: Callable[[Tree, OptionStep], Exit] | None = None
+    """(carry, step) ends its options, beside the executor's `terminate` and `succeed`."""
+    refresh: Callable[[Tree, Tree, Tree], Tree] | None = None
+    """(params, carry, obs) -> the goal at each step"""
 
 
 def planning_manager(
@@ -114,9 +114,8 @@ def subgoal_manager(
     def refresh(params: Tree, stage: Stage, obs: Tree) -> subgoals.TaskGoal:
         plan, number, task = stage.chain.plan, stage.chain.stage, stage.chain.pursued
         entered = plan.tasks_until(number)
-        request = subgoals.Request(
-            obs["observation"], task, plan.task_at(number + 1), entered, obs["goals"]
-        )
+        prepared = plan.task_at(number + 1)
+        request = subgoals.Request(obs["observation"], task, prepared, entered, obs["goals"])
         key = jax.random.fold_in(jax.random.key(stage.seed), number)
         subgoal = generator.propose(key, params["subgoals"], request)
         checks.like(obs["goals"][0], **{"the generator's goal": subgoal})

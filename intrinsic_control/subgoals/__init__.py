@@ -39,6 +39,7 @@ from intrinsic_control.subgoals.spaces import (
     task_view,
     tasks,
 )
+from intrinsic_control.subgoals.trained import trained_attention
 
 __all__ = [
     "Generator",
@@ -69,5 +70,6 @@ __all__ = [
     "scripted",
     "task_view",
     "tasks",
+    "trained_attention",
     "visiting",
 ]

@@ -49,7 +49,7 @@ def hindsight(
 def across_tasks(
     space: TaskSpace,
     *,
-    reward: Callable[[Transition], Array],
+    reward: Callable[[Transition], Array] | None = None,
     min_move: Scalar,
     share: Scalar = 0.8,
     horizon: int | None = None,
@@ -57,7 +57,8 @@ def across_tasks(
     jitter: Scalar = 0.0,
     pool: int = 1,
 ) -> Sampler:
-    """HER for the worker of `TaskPlanning`. `reward` takes batches in `subgoals.task_view`.
+    """HER for the worker of `TaskPlanning`. `reward` takes batches in `subgoals.task_view`; by
+    default a step earns its progress, in multiples of 2 · `min_move`.
 
     A relabelled transition gets a task whose coordinates moved by more than `jitter` within `lead`
     steps, and ended up at least `min_move` away within `horizon`, with that later place as its
@@ -72,11 +73,19 @@ def across_tasks(
 
     def viewed(steps: Transition) -> Array:
         obs, next_obs = (spaces.task_view(space, x) for x in (steps.obs, steps.next_obs))
+        assert reward
         return reward(steps._replace(obs=obs, next_obs=next_obs))
 
-    moves = spaces.tasks(space, radius=1.0, min_move=min_move)
+    if not reward:
+        checks.positive(min_move=min_move)
+    moves = spaces.tasks(space, radius=2 * min_move, min_move=min_move)
     scored = partial(
-        relabelling.hindsight, moves, reward=viewed, terminal=False, share=share, pool=pool
+        relabelling.hindsight,
+        moves,
+        reward=reward and viewed,
+        terminal=False,
+        share=share,
+        pool=pool,
     )
     return scored(
         strategy=partial(relabelling.future_step, horizon=horizon), eligible=moving, lead=lead

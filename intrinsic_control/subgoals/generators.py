@@ -37,6 +37,9 @@ class Generator(NamedTuple):
     update: Callable[[Tree, Array, Array], Tree]
     """(state, observations [K, D], positive [K]) -> state. Row i, if positive, is a state from
     which task i came under control."""
+    contrast: Callable[[Tree, Array], Tree] | None = None
+    """(state, observations [K, D]) -> state, for a generator that also learns from negatives. Row i
+    is a state from before task i came under control, if it did."""
 
 
 class RelationalState(NamedTuple):
@@ -71,13 +74,10 @@ def visiting(space: TaskSpace, *, goal_share: Scalar = 0.2) -> Generator:
         if request.goals is None:
             raise checks.UsageError("visiting needs the goals of the request")
         fitting = jnp.asarray(alike)[request.task]
-        others = fitting & ~request.controlled
-        shares = (
-            (1 - goal_share) * others / others.sum().clip(1),
-            goal_share * fitting / fitting.sum().clip(1),
-        )
+        both = jnp.array([fitting & ~jnp.asarray(request.controlled, bool), fitting])
+        shares = jnp.array([[1 - goal_share], [goal_share]]) / both.sum(1, keepdims=True).clip(1)
         places = jnp.concatenate([space.achieved(request.observation), request.goals])
-        return places[jax.random.categorical(key, jnp.log(jnp.concatenate(shares)))]
+        return places[jax.random.categorical(key, jnp.log(both * shares).ravel())]
 
     return _stateless(propose)
 
@@ -118,26 +118,15 @@ def relational(
         return RelationalState(blank, jnp.zeros((tasks, memory, size)), jnp.zeros(tasks, jnp.int32))
 
     def propose(key: Array, state: RelationalState, request: Request) -> Array:
-        checks.shape((tasks,), controlled=request.controlled)
-        free = jnp.any(jnp.asarray(request.controlled, bool)[:, None] & space.masks, axis=0)
-        # Formed for all tasks before one is picked, so that a batch of requests shares the work.
-        forms = jax.vmap(relations.quadratic_form)(
-            jax.tree.map(lambda weights: weights * emphasis, state.relations)
-        )
-        curvature, slope = (form[request.next_task] for form in forms)
-        best = relations.minimize(curvature, slope, request.observation, free)
-        untaught = fallback.propose(key, fallback.init(), request)
-        checks.shape((space.goal_size,), **{"the fallback's goal": untaught})
-        taught = state.seen[request.next_task] >= min_positives
-        return jnp.where(taught, space.achieved(best)[request.task], untaught)
+        weighted = jax.tree.map(lambda weights: weights * emphasis, state.relations)
+        return by_relations(key, space, weighted, state.seen >= min_positives, fallback, request)
 
     def update(state: RelationalState, observations: Array, positive: Array) -> RelationalState:
         checks.shape((tasks, size), observations=observations)
         checks.shape((tasks,), positive=positive)
 
         def learn(one: RelationalState, observation: Array) -> RelationalState:
-            positives, seen = one.positives.at[one.seen % memory].set(observation), one.seen + 1
-            seen -= memory * (seen > 2**30)  # Only the place in the ring matters by then.
+            positives, seen = remembered(one.positives, one.seen, observation)
             fitted = jax.lax.cond(
                 (seen <= max(2 * period, min_positives)) | (seen % period == 0),
                 lambda: relations.fit_relations(
@@ -153,6 +142,32 @@ def relational(
         )
 
     return Generator(init, jax.jit(propose), jax.jit(update))
+
+
+def by_relations(
+    key: Array,
+    space: TaskSpace,
+    fitted: relations.Relations,
+    taught: Array,
+    fallback: Generator,
+    request: Request,
+) -> Array:
+    """The argmax of G for the next task if that is `taught` [K], and else the fallback's goal."""
+    checks.shape((len(space),), controlled=request.controlled)
+    free = jnp.any(jnp.asarray(request.controlled, bool)[:, None] & space.masks, axis=0)
+    # Formed for all tasks before one is picked, so that a batch of requests shares the work.
+    forms = jax.vmap(relations.quadratic_form)(fitted)
+    curvature, slope = (form[request.next_task] for form in forms)
+    best = relations.minimize(curvature, slope, request.observation, free)
+    untaught = fallback.propose(key, fallback.init(), request)
+    checks.shape((space.goal_size,), **{"the fallback's goal": untaught})
+    return jnp.where(taught[request.next_task], space.achieved(best)[request.task], untaught)
+
+
+def remembered(ring: Array, seen: Array, row: Array) -> tuple[Array, Array]:
+    """`ring` with one more row, and the count of all that it has been given."""
+    falls = len(ring) * (seen >= 2**30)  # Only the place in the ring matters by then.
+    return ring.at[seen % len(ring)].set(row), seen + 1 - falls
 
 
 def _stateless(propose: Callable[[Array, Request], ArrayLike]) -> Generator:

@@ -23,12 +23,22 @@ class Tracker(NamedTuple):
     """[K, D]: the state that each task's first surprise led to, or else its stage began in."""
     history: History | None = None
     """In decisions. With it, the turning points are the states in which tasks came about."""
+    negatives: Array | None = None
+    """[K, D]: a state from before each turning point."""
 
 
-def init(space: TaskSpace, *, with_history: bool = False) -> Tracker:
+def init(space: TaskSpace, *, with_history: bool = False, with_negatives: bool = False) -> Tracker:
     blank, zero = jnp.zeros((len(space), space.observation_size)), jnp.int32(0)
-    history = History(*jnp.full((4, len(space)), NEVER, jnp.int32), zero) if with_history else None
-    return Tracker(zero, zero, jnp.zeros(len(space), bool), blank, history)
+    never = jnp.full((4, len(space)), NEVER, jnp.int32)
+    history = History._make([*never, zero]) if with_history else None
+    return Tracker(
+        zero,
+        zero,
+        jnp.zeros(len(space), bool),
+        blank,
+        history,
+        blank.copy() if with_negatives else None,
+    )
 
 
 def observe(
@@ -46,14 +56,20 @@ def observe(
     points = jnp.where(first_surprise[:, None], next_observation[None], points)
     unsolved = tracker.unsolved + jnp.where(success, 0, tracker.unsolved == tracker.decisions)
     points = points if tracker.history is None else tracker.turning_points
+    negatives, time = tracker.negatives, tracker.decisions
+    if negatives is not None:
+        turned = tracker.history.achieved_at >= 0 if tracker.history else tracker.surprised
+        # At steps 0, 1, 2, 4 and so on: a state from the second half of the time before.
+        due = ~turned & (time & (time - 1) == 0)
+        negatives = jnp.where(due[:, None], observation[None], negatives)
     surprised = tracker.surprised | first_surprise
-    return Tracker(tracker.decisions + 1, unsolved, surprised, points, tracker.history)
+    return Tracker(time + 1, unsolved, surprised, points, tracker.history, negatives)
 
 
 def note(
     tracker: Tracker, pursued: Array, next_observation: Array, achieved: Array, solved: Array
 ) -> Tracker:
-    """Adds a step to the history: the task `pursued`, and those then `achieved` and `solved` [K]."""
+    """Adds a step to the history: the task `pursued`, and those `achieved` and `solved` [K]."""
     assert tracker.history
     achieved_at, since, until, solved_at, time = tracker.history
     pursuing = jnp.arange(len(achieved)) == pursued

@@ -11,7 +11,7 @@ import numpy as np
 from intrinsic_control._core import checks
 from intrinsic_control.task_graphs.declared import TaskGraph, all_of, any_of
 from intrinsic_control.task_graphs.plans import NO_TASK, Plan
-from intrinsic_control.types import Array, ArrayLike
+from intrinsic_control.types import Array, ArrayLike, Tree
 
 SURE = 0.9
 Alternatives = list[list[str]] | None
@@ -43,7 +43,7 @@ class Prerequisites(NamedTuple):
     @property
     def necessary(self) -> Array:
         """[K, K]: the row's task needs the column's, whichever alternative it takes."""
-        return self.known[:, None] & jnp.all(self.members | ~self.believed[..., None], axis=1)
+        return _shared(self.members, self.believed)
 
     @property
     def direct(self) -> Array:
@@ -151,8 +151,12 @@ def _needs(members: np.ndarray, real: np.ndarray) -> np.ndarray:
     needs, before = np.zeros((len(real),) * 2, bool), None
     while not np.array_equal(needs, before):  # type: ignore[arg-type]
         whole = members | (members.astype(np.float32) @ needs.astype(np.float32) > 0)
-        needs, before = real.any(1)[:, None] & np.all(whole | ~real[..., None], axis=1), needs
+        needs, before = _shared(whole, real), needs
     return needs
+
+
+def _shared(members: Tree, real: Tree) -> Tree:
+    return real.any(axis=1)[:, None] & (members | ~real[..., None]).all(axis=1)
 
 
 def _is_acyclic(alternatives: dict[str, list[list[str]]]) -> bool:

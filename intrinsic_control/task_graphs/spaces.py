@@ -1,6 +1,7 @@
 """Tasks as groups of observed coordinates."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -49,6 +50,11 @@ class TaskSpace:
             self._indices[task, : len(coordinates)] = coordinates
             self._used[task, : len(coordinates)] = True
             self.masks[task, self._indices[task, : len(coordinates)]] = True
+
+    @classmethod
+    def of(cls, env: Any) -> Self:
+        """The tasks of an `envs.TaskEnv`."""
+        return cls(env.tasks, observation_size=len(env.coordinate_names), predicates=env.predicates)
 
     def __len__(self) -> int:
         return len(self.names)

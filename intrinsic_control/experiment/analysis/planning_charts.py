@@ -17,7 +17,7 @@ def competence(rows: Rows) -> Figure:
     figure, (axes,) = _panels(1, 6.4)
     steps = _millions(rows, axes)
     for name in rows[0]["success"]:
-        axes.plot(steps, [row["success"][name] for row in rows], ".-", label=_plain(name))
+        axes.plot(steps, [row["success"][name] for row in rows], ".-", label=plain(name))
     axes.plot(steps, [row["competence"] for row in rows], "k", lw=3, label="competence")
     axes.set(ylabel="success on fresh episodes", ylim=(-0.02, 1.02), title="Competence per task")
     figure.legend(loc="outside right upper")
@@ -36,14 +36,14 @@ def practice(rows: Rows) -> Figure:
     for axes, (title, values) in zip(panels, shares.items(), strict=True):
         bands = axes.stackplot(_millions(rows, axes), np.transpose(values))
         axes.set(title=title, ylim=(0, 1), xmargin=0)
-    figure.legend(bands, [*map(_plain, names)], loc="outside right upper", reverse=True)
+    figure.legend(bands, [*map(plain, names)], loc="outside right upper", reverse=True)
     return figure
 
 
 def planner(matrix: np.ndarray, plans: dict[str, list[str]], success: dict[str, float]) -> Figure:
     """The matrix B, and the graph of the greedy plans. Tasks that rarely succeed are grey."""
     figure, (table, graph) = _panels(2, 5.0)
-    names = [_plain(name) for name in plans]
+    names = [plain(name) for name in plans]
     table.imshow(matrix, cmap="Blues", vmin=0, vmax=1)
     for (row, column), value in np.ndenumerate(matrix):
         colour = "white" if value > 0.5 else "black"
@@ -63,7 +63,7 @@ def planner(matrix: np.ndarray, plans: dict[str, list[str]], success: dict[str, 
     start = box("start", (0, 0), "white")
     boxes = {
         name: box(
-            f"{_plain(name)}\n{success[name]:.0%}",
+            f"{plain(name)}\n{success[name]:.0%}",
             places[name],
             "lightblue" if success[name] >= 0.2 else "lightgrey",
         )
@@ -86,12 +86,12 @@ def surprise(
     """Each task's worst prediction error over its limit, along one episode."""
     figure, (axes,) = _panels(1, 7.0)
     for name, values in ratios.items():
-        axes.plot(steps, values, label=_plain(name))
+        axes.plot(steps, values, label=plain(name))
     axes.axhline(1, color="black", ls="--", label="μ + θσ")
     for line, (name, step) in enumerate(switches.items()):
         axes.axvline(step, color="grey", lw=0.5)
         place = step, 0.98 - 0.05 * line
-        axes.text(*place, f" {_plain(name)}", va="top", transform=axes.get_xaxis_transform())
+        axes.text(*place, f" {plain(name)}", va="top", transform=axes.get_xaxis_transform())
     axes.set(xlabel="step", ylabel="prediction error / limit", title="Surprise in one episode")
     axes.set_ymargin(0.2)
     figure.legend(loc="outside right upper")
@@ -107,13 +107,13 @@ def relations(
     """
     matters = np.logical_or.outer(masks.any(axis=0), masks.any(axis=0))
     figure, panels = _panels(len(by_task), 4.2)
-    labels = [_plain(name) for name in coordinates]
+    labels = [plain(name) for name in coordinates]
     for axes, (name, fitted) in zip(panels, by_task.items(), strict=True):
         strength = matters * np.sqrt(np.abs(np.triu(fitted.first * fitted.second, 1)))
         axes.imshow(strength + strength.T, cmap="Blues", vmin=0)
         axes.set_xticks(range(len(labels)), labels, rotation=90, fontsize=7)
         axes.set_yticks(range(len(labels)), labels, fontsize=7)
-        axes.set_title(f"Relations that prepare {_plain(name)}")
+        axes.set_title(f"Relations that prepare {plain(name)}")
     return figure
 
 
@@ -127,6 +127,6 @@ def _millions(rows: Rows, axes: Axes) -> list[float]:
     return [row["env_steps"] / 1e6 for row in rows]
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     """Keeps Matplotlib from reading a user's name as mathematics, or hiding it from a legend."""
     return name.replace("$", r"\$").replace("_", " ")

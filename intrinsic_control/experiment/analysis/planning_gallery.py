@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control._core import checks, trees
@@ -13,16 +14,20 @@ from intrinsic_control.experiment.analysis.animation import save_gif
 from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.training import rollout
 from intrinsic_control.subgoals.generators import RelationalState
+from intrinsic_control.subgoals.trained import AttentionState
 from intrinsic_control.types import Array, Tree
 
 _MOST_FRAMES = 200
+_MOST_PANELS = 4
 
 
-def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callable[[Run], None]:
-    """Makes the `draw` of `run`. The animation and the surprise trace follow the task `show`,
-    in the first environment of `env` that solves it, or else in the first."""
-    names, shown = parts.space.names, parts.space.index(show)
-    policy = parts.solver(np.full(env.num_envs, shown))
+def planning_pictures(
+    parts: TaskPlanning, env: TaskEnv, *, show: str | None = None
+) -> Callable[[Run], None]:
+    """Makes the `draw` of `run`. The animation and the surprise trace follow the task `show`, by
+    default that of the longest plan which works, in the first environment of `env` that solves it,
+    or else in the first."""
+    names, asked = parts.space.names, None if show is None else parts.space.index(show)
     decisions = -(-env.time_limit // env.steps_per_action)
 
     def of_each(leaf: Array) -> Array:
@@ -31,7 +36,8 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
         return leaf if batched else jax.lax.broadcast(leaf, (env.num_envs,))
 
     @jax.jit
-    def record(key: Array, params: Tree, model: Tree) -> Tree:
+    def record(key: Array, params: Tree, model: Tree, shown: Array) -> Tree:
+        policy = parts.solver(jnp.full(env.num_envs, shown))
         start_key, steps_key = jax.random.split(key)
 
         def once(actor: rollout.Actor, key: Array) -> tuple[rollout.Actor, Tree]:
@@ -53,7 +59,7 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
         actor = rollout.start(start_key, env, policy, params)
         return jax.lax.scan(once, actor, jax.random.split(steps_key, decisions))[1]
 
-    def frames(episode: Tree) -> Iterator[np.ndarray]:
+    def frames(episode: Tree, shown: int) -> Iterator[np.ndarray]:
         length = len(episode["done"])
         for index in range(0, length, -(-length // _MOST_FRAMES)):
             step = trees.index(episode, index)
@@ -64,24 +70,31 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
             yield env.render(step["state"], marks)
 
     def draw(run: Run) -> None:
-        from intrinsic_control.experiment.analysis import (
-            planning_charts as charts,  # Slow to import.
-        )
+        # Slow to import.
+        from intrinsic_control.experiment.analysis import graph_charts
+        from intrinsic_control.experiment.analysis import planning_charts as charts
 
         if "plans" not in run.summary:
             raise checks.UsageError("planning_pictures needs the evaluator experiment.competence")
         params, rows, plans = run.state.params, run.folder.metrics(), run.summary["plans"]
-        steps = jax.device_get(
-            record(jax.random.key(0), params, run.state.agent_state.manager.surprise)
-        )
+        success, model = run.summary["success"], run.state.agent_state.manager.surprise
+        deepest = max(names, key=lambda x: (success[x] >= 0.2, len(plans[x]), success[x]))
+        shown = names.index(deepest) if asked is None else asked
+        steps = jax.device_get(record(jax.random.key(0), params, model, shown))
         ends = np.where(steps["done"].any(axis=0), steps["done"].argmax(axis=0), decisions - 1)
         chosen = steps["success"][ends, np.arange(env.num_envs)].argmax()
         episode = trees.index(steps, np.s_[: ends[chosen] + 1, chosen])
         if env.render:
-            save_gif(run.folder.path / "plan.gif", frames(episode), fps=12)
+            save_gif(run.folder.path / "plan.gif", frames(episode, shown), fps=12)
 
-        matrix = np.asarray(jax.jit(parts.planner.matrix)(params["planning"]["planner"]))
-        figures = {"planner": charts.planner(matrix, plans, run.summary["success"])}
+        learned = params["planning"]["planner"]
+        if parts.planner.prerequisites:
+            graph = jax.jit(parts.planner.prerequisites)(learned)
+            edges = np.max(graph.confidence * graph.direct, axis=1)
+            figures = {"planner": graph_charts.prerequisites(graph.named(names), success, edges)}
+        else:
+            matrix = np.asarray(jax.jit(parts.planner.matrix)(learned))
+            figures = {"planner": charts.planner(matrix, plans, success)}
         if rows:
             figures |= {"competence": charts.competence(rows), "practice": charts.practice(rows)}
         if "surprise" in episode:
@@ -93,9 +106,10 @@ def planning_pictures(parts: TaskPlanning, env: TaskEnv, *, show: str) -> Callab
             }
             starts = {names[task]: times[(tasks == task).argmax()] for task in np.unique(tasks)}
             figures["surprise"] = charts.surprise(times, ratios, starts)
-        if isinstance(params["subgoals"], RelationalState):
+        if isinstance(params["subgoals"], RelationalState | AttentionState):
             fitted = jax.device_get(params["subgoals"].relations)
             prepared = [name for name in names if len(plans[name]) > 1] or [names[shown]]
+            prepared = sorted(prepared, key=lambda name: -len(plans[name]))[:_MOST_PANELS]
             # Relations with derived coordinates always hold, and would outshine the rest.
             kept = np.flatnonzero(parts.space.masks.any(axis=0) | (not env.derived))
             fitted = trees.index(fitted, np.s_[:, kept[:, None], kept])
