@@ -58,12 +58,12 @@ class BanditState(NamedTuple):
 
 
 class ProgressState(NamedTuple):
-    """Every leaf is [..., K]."""
-
     sums: Array
-    """[2, 3]: for a short and a long memory, the successes, their weights, and those squared."""
+    """[2, 3, K]: for a short and a long memory, the successes, their weights, and those squared."""
     optimism: Array
-    sightings: Array
+    counts: Array
+    """[2, K]: the episodes in which a task came about or surprised, and those that solved it."""
+    episodes: Array
 
 
 def selector_reward(rho: ArrayLike, surprise: ArrayLike, *, beta: Scalar) -> Array:
@@ -140,9 +140,10 @@ def progress_selector(
     num_tasks: int,
     *,
     window: int = 10,
-    significance: Scalar = 1.5,
-    optimism: Scalar = 0.3,
-    upkeep: Scalar = 0.03,
+    significance: Scalar = 2.0,
+    optimism: Scalar = 0.1,
+    novelty: Scalar = 1.0,
+    upkeep: Scalar = 0.05,
     epsilon: Scalar = 0.05,
 ) -> Selector:
     """Draws tasks in proportion to the learning progress that luck does not explain.
@@ -150,42 +151,48 @@ def progress_selector(
     Progress is the gap between a task's success rates over about `window` attempts and four times
     as many, less `significance` standard errors. A task that works half of the time has none.
 
-    A task also has `optimism`, which each attempt wears down. The n-th episode in which it comes
-    about or surprises renews 1/n of that, so one that drifts soon bores. A task that succeeds for
-    the first time renews some for all that never have, as it may open the way to them. A share
-    `upkeep` of its success rate keeps a task in practice, and `epsilon` of the draws are uniform.
+    A task starts with some `optimism`, which each attempt wears down. Its n-th success adds
+    `novelty` / n. So does the n-th episode in which it comes about or surprises, but after the first
+    only as far as that is rare, so that a task that drifts soon bores. A first success also renews
+    the optimism of all that have had none, as it may open the way to them.
+    A share `upkeep` of its success rate keeps a task in practice. `epsilon` of draws are uniform.
     """
     checks.count(num_tasks=num_tasks)
     checks.count(2, window=window)
-    checks.in_range(significance=significance, optimism=optimism, upkeep=upkeep)
+    checks.in_range(significance=significance, optimism=optimism, novelty=novelty, upkeep=upkeep)
     checks.in_range(0, 1, epsilon=epsilon)
-    retention = np.array([1 - 2 / (window + 1), 1 - 2 / (4 * window + 1)], np.float32)[:, None]
-    fading = np.concatenate([retention, retention, retention**2], axis=1)
+    short, long = 1 - 2 / (window + 1), 1 - 2 / (4 * window + 1)
+    fading = np.array([[x, x, x**2] for x in (short, long)], np.float32)
 
     def init() -> ProgressState:
-        zeros = jnp.zeros(num_tasks, jnp.float32)
-        return ProgressState(jnp.zeros((2, 3, num_tasks), jnp.float32), zeros + optimism, zeros)
+        sums, counts = (jnp.zeros((*x, num_tasks), jnp.float32) for x in [(2, 3), (2,)])
+        return ProgressState(
+            sums, jnp.full(num_tasks, optimism, jnp.float32), counts, jnp.float32(0)
+        )
 
     def probabilities(state: ProgressState) -> Array:
         successes, weights, squares = jnp.moveaxis(state.sums, 1, 0)
         (recent, usual), shares = successes / weights.clip(1), squares / weights.clip(1) ** 2
+        rate = (successes[1] + 1) / (weights[1] + 2)
         # The short memory lies within the long one, so their variances subtract.
-        error = jnp.sqrt(jnp.abs(usual * (1 - usual) * (shares[0] - shares[1])))
+        error = jnp.sqrt(rate * (1 - rate) * jnp.abs(shares[0] - shares[1]))
         progress = jnp.maximum(jnp.abs(recent - usual) - significance * error, 0.0)
         return proportional(progress + state.optimism + upkeep * usual, epsilon=epsilon)
 
     def update(state: ProgressState, attempt: Attempt) -> ProgressState:
         task, success = attempt.plan.final_task, jnp.asarray(attempt.success, bool)
-        attempted, unsolved = jnp.arange(num_tasks) == task, state.sums[1, 0] == 0
+        attempted, unsolved = jnp.arange(num_tasks) == task, state.counts[1] == 0
         sums = state.sums[..., task] * fading + jnp.array([[success, 1, 1]], jnp.float32)
-        seen = attempted & success | (jnp.asarray(attempt.surprised) > 0)
+        seen = jnp.asarray(attempt.surprised) > 0
         seen |= attempt.history.achieved_at >= 0 if attempt.history else False
-        sightings = state.sightings + seen
-        renewed = seen / sightings.clip(1) + 0.3 * (success & unsolved[task] & unsolved)
-        hope = jnp.where(attempted, retention[0], 1.0) * state.optimism + optimism * renewed
-        return ProgressState(
-            state.sums.at[..., task].set(sums), hope.astype(jnp.float32), sightings
-        )
+        news = jnp.array([seen, attempted & success])
+        counts, episodes = state.counts + news, state.episodes + 1
+        rarity = jnp.where(counts[0] == 1, 1.0, jnp.maximum(1 - 1.25 * counts[0] / episodes, 0.0))
+        hope = jnp.where(attempted, short, 1.0) * state.optimism
+        hope += novelty * (news[0] * rarity / counts[0].clip(1) + news[1] / counts[1].clip(1))
+        hope = jnp.maximum(hope, optimism / 2 * (success & unsolved[task] & unsolved))
+        sums = state.sums.at[..., task].set(sums)
+        return ProgressState(sums, hope.astype(jnp.float32), counts, episodes)
 
     return Selector(init, jax.jit(probabilities), jax.jit(update))
 

@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 from intrinsic_control import subgoals, task_graphs
@@ -130,3 +131,38 @@ def test_random_subgoals_use_the_key_and_the_current_task():
     request = subgoals.Request(jnp.zeros(2), 3, 0, None)
     goals = jax.vmap(lambda key: generator.propose(key, (), request))(jax.random.split(KEY, 9))
     assert (goals // 1 == 3).all() and len(np.unique(goals)) == 9
+
+
+def test_gradient_descent_on_the_posters_loss_finds_the_subgoal():
+    """The agent must be 2 to the right of the box. The third task's place does not matter."""
+    space = task_graphs.TaskSpace(
+        {"agent": (0, 1), "box": (2, 3), "rock": (4, 5)}, observation_size=6
+    )
+    fallback = subgoals.scripted(lambda ask: jnp.full(2, 99.0))
+    generator = subgoals.trained_attention(space, optax.adam(1e-2), fallback=fallback)
+    states = 20 + 5 * jax.random.normal(jax.random.key(0), (2, 40, 3, 6))
+    positives = states[0].at[..., :2].set(states[0][..., 2:4] + jnp.array([[[2.0, 0.0]]]))
+
+    def learn(state, rows):
+        return generator.update(
+            generator.contrast(state, rows[1]), rows[0], np.arange(3) == 1
+        ), None
+
+    state = jax.lax.scan(learn, generator.init(), (positives, states[1]))[0]
+    ask = subgoals.Request(jnp.array([20.0, 20, 26, 13, 15, 28]), 0, 1, np.arange(3) == 0)
+    key = jax.random.key(1)
+    np.testing.assert_allclose(generator.propose(key, state, ask), [28, 13], atol=0.7)
+    assert generator.propose(key, state, ask._replace(next_task=2)).tolist() == [99, 99]
+
+
+def test_visiting_draws_among_places_of_the_same_size_whatever_comes_next():
+    tasks = {"agent": (0, 1), "box": (2, 3), "rock": (4, 5), "lever": (6,)}
+    generator = subgoals.visiting(task_graphs.TaskSpace(tasks, observation_size=7), goal_share=0.3)
+    goals = 10 + jnp.arange(8.0).reshape(4, 2)
+    ask = subgoals.Request(jnp.arange(7.0), 0, 1, jnp.arange(4) == 0, goals)
+    keys = jax.random.split(jax.random.key(0), 4000)
+    places, counts = np.unique(
+        jax.vmap(lambda key: generator.propose(key, (), ask)[0])(keys), return_counts=True
+    )
+    assert places.tolist() == [2, 4, 10, 12, 14]
+    np.testing.assert_allclose(counts / 4000, [0.35, 0.35, 0.1, 0.1, 0.1], atol=0.03)
