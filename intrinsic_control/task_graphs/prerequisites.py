@@ -11,7 +11,7 @@ import numpy as np
 from intrinsic_control._core import checks
 from intrinsic_control.task_graphs.declared import TaskGraph, all_of, any_of
 from intrinsic_control.task_graphs.plans import NO_TASK, Plan
-from intrinsic_control.types import Array, ArrayLike
+from intrinsic_control.types import Array, ArrayLike, Tree
 
 SURE = 0.9
 Alternatives = list[list[str]] | None
@@ -43,7 +43,7 @@ class Prerequisites(NamedTuple):
     @property
     def necessary(self) -> Array:
         """[K, K]: the row's task needs the column's, whichever alternative it takes."""
-        return self.known[:, None] & jnp.all(self.members | ~self.believed[..., None], axis=1)
+        return _shared(self.members, self.believed)
 
     @property
     def direct(self) -> Array:
@@ -75,7 +75,7 @@ class Prerequisites(NamedTuple):
             (sure >= confidence) | (sure < SURE) & (joint >= confidence)[..., None]
         )
         real = (support > 0.5) & (support >= np.minimum(confidence, support.max(1, keepdims=True)))
-        needs = _closure(real.any(1)[:, None] & np.all(members | ~real[..., None], axis=1))
+        needs = _needs(members, real)
         needs &= ~needs.T
 
         def alternatives(sets: np.ndarray) -> Alternatives:
@@ -146,10 +146,17 @@ def _short_plan(graph: Prerequisites, task: ArrayLike, done: Array) -> Plan:
     return Plan(jnp.where(done[task], NO_TASK, plan.tasks))
 
 
-def _closure(edges: np.ndarray) -> np.ndarray:
-    for _ in range(len(edges).bit_length()):
-        edges = edges | (edges.astype(np.float32) @ edges.astype(np.float32) > 0)
-    return edges
+def _needs(members: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """[K, K]: what each task needs by all of its `real` alternatives, directly or not."""
+    needs, before = np.zeros((len(real),) * 2, bool), None
+    while not np.array_equal(needs, before):  # type: ignore[arg-type]
+        whole = members | (members.astype(np.float32) @ needs.astype(np.float32) > 0)
+        needs, before = _shared(whole, real), needs
+    return needs
+
+
+def _shared(members: Tree, real: Tree) -> Tree:
+    return real.any(axis=1)[:, None] & (members | ~real[..., None]).all(axis=1)
 
 
 def _is_acyclic(alternatives: dict[str, list[list[str]]]) -> bool:

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 
 from intrinsic_control import replay
 from intrinsic_control._core import checks, devices, trees
-from intrinsic_control.learners.smdp import reward_terms
 from intrinsic_control.learners.smdp.reward_terms import RewardTerms
 from intrinsic_control.learners.smdp.stream import LevelState, Stream, Training
 from intrinsic_control.types import Array, Learner, Metrics, SMDPTransition, Transition, Tree
@@ -66,7 +65,7 @@ def replaying(
         if correct:
             if not masked:
                 raise checks.UsageError("correct is for a manager; the lowest level has no options")
-            first = trees.index(_own_steps(stream), jnp.zeros(longest, jnp.int32))
+            first = trees.index(stream.steps, jnp.zeros(longest, jnp.int32))
             state = state._replace(recent=first)
         example = trees.index(stored(state, stream)[1], 0)
         batch = for_learner(key, params, example, stream)
@@ -114,13 +113,13 @@ def replaying(
         batch = for_learner(jax.random.fold_in(key, 4), (shared, own), batch, stream)
 
         def once(learned: tuple[Tree, Tree], step: Tree) -> tuple[Tree, Metrics]:
-            *after, metrics = learner.update(step[0], *learned, devices.shard(step[1]))
-            return (after[0], after[1]), metrics
+            state, own, metrics = learner.update(step[0], *learned, devices.shard(step[1]))
+            return (state, own), metrics
 
         parts = jax.tree.map(lambda leaf: leaf.reshape(updates, size, *leaf.shape[1:]), batch)
         steps = jax.random.split(update_key, updates), parts
         (trained, own), metrics = jax.lax.scan(once, (state.learner, own), steps)
-        metrics = jax.tree.map(jnp.mean, metrics) | paid | reward_terms.means(terms, scores)
+        metrics = jax.tree.map(jnp.mean, metrics) | paid | terms.means(scores)
         return (state._replace(learner=trained), own), metrics
 
     def stored(state: LevelState, stream: Stream) -> tuple[LevelState, Tree]:
@@ -129,7 +128,7 @@ def replaying(
         rows = rows if stream.bonus is None else rows._replace(reward=rows.reward + stream.bonus)
         if not correct:
             return state, rows
-        steps = jax.tree.map(lambda *x: jnp.concatenate(x), state.recent, _own_steps(stream))
+        steps = jax.tree.map(lambda *x: jnp.concatenate(x), state.recent, stream.steps)
         length, num_envs = rows.reward.shape
         ends = longest + jnp.arange(length)[:, None, None]  # The first step of the next one.
         places = ends - rows.duration[..., None] + jnp.arange(longest)[None, None]
@@ -159,8 +158,3 @@ def replaying(
         return Transition(*batch[:6])._replace(terminated=batch.terminated | ends)
 
     return Training(init, learn, lambda state, *_: state._replace(buffer=replay.cut(state.buffer)))
-
-
-def _own_steps(stream: Stream) -> Transition:
-    assert stream.steps
-    return stream.steps.transitions._replace(action=stream.steps.extras.action)
