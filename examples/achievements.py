@@ -5,6 +5,7 @@ of their order. A worker learns a Q head for each from every step. A manager wei
 that it infers, and tests that graph by leaving steps out.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,7 +94,7 @@ def make_agent(config: Config, env: envs.AchievementEnv) -> Agent:
     )
 
 
-def main(config: Config, make=make_agent) -> None:
+def main(config: Config, make: Callable[..., Agent] = make_agent) -> None:
     env = envs.with_achievements(config.make_env())
     fresh = envs.with_achievements(config.make_fresh_env(config.num_envs))
     rounds = -(-config.evaluation_episodes // config.num_envs)

@@ -87,9 +87,10 @@ def all_goals_q(
 
     A head is the discounted chance of its achievement, and is trained by cross-entropy. The policy
     is a softmax of their weighted sum, over those still to come. The weights [K] are its goal, or
-    without a manager all 1; a negative weight only counts against an action that achieves at once. Heads bootstrap
-    under that one policy, as successor features do, so they agree on how to spend what they share.
-    As in PQN (Gallici et al., 2025), there is no target network; `torso` should have layer norm.
+    without a manager all 1; a negative weight only counts against an action that achieves at
+    once. Heads bootstrap under that one policy, as successor features do, so they agree on how to
+    spend what they share. As in PQN (Gallici et al., 2025), there is no target network; `torso`
+    should have layer norm.
 
     Args:
         torso: maps a batch of observations to features [N, F].

@@ -9,7 +9,7 @@ from intrinsic_control._core.specs import Spec
 from intrinsic_control.networks import dense
 from intrinsic_control.types import Array, Box, Network, Tree
 
-_KNOTS = np.float32([0, 0.1, 0.2, 0.3, 0.5, 0.7, 1])  # Small counts differ the most.
+_KNOTS = np.array([0, 0.1, 0.2, 0.3, 0.5, 0.7, 1], np.float32)  # Small counts differ the most.
 _READS = 2
 
 

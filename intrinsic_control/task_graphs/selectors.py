@@ -152,8 +152,8 @@ def progress_selector(
     as many, less `significance` standard errors. A task that works half of the time has none.
 
     A task starts with some `optimism`, which each attempt wears down. Its n-th success adds
-    `novelty` / n. So does the n-th episode in which it comes about or surprises, but after the first
-    only as far as that is rare, so that a task that drifts soon bores. A first success also renews
+    `novelty` / n. So does the n-th episode in which it comes about or surprises, but after the
+    first only as far as that is rare, so that a task that drifts soon bores. A first success renews
     the optimism of all that have had none, as it may open the way to them.
     A share `upkeep` of its success rate keeps a task in practice. `epsilon` of draws are uniform.
     """
