@@ -101,7 +101,8 @@ def main(config: Config, make: Callable[..., Agent] = make_agent) -> None:
 
     def setup(config: Config) -> experiment.Setup:
         agent = make(config, env)
-        scores = experiment.achievement_scores(fresh, agent.greedy, final_rounds=rounds)
+        policy = agent.greedy or agent.policy
+        scores = experiment.achievement_scores(fresh, policy, final_rounds=rounds)
         return experiment.Setup(agent, scores)
 
     experiment.run(config, env, setup)

@@ -104,6 +104,8 @@ def extra(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
+        if error.name != name:  # It is there, and lacks something itself.
+            raise
         raise UsageError(
             f"{name} is not installed; in a clone of intrinsic_control, run "
             f"`pip install '.[{name}]'`, or give `--extra {name}` to `uv run`"

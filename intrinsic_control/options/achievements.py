@@ -137,7 +137,7 @@ def achievement_manager(
             rates += _RATE_STEP * ~left_out.any() * (done - rates)
             return waiting.at[place].set(False), evidence, rates
 
-        ended = jnp.where(rows.mask, rows.episode_ended, False)
+        ended = rows.episode_ended & jnp.asarray(rows.mask)
         _, evidence, rates = jax.lax.while_loop(
             lambda loop: loop[0].any(), review, (ended, records.evidence, params["rates"])
         )

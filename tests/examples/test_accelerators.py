@@ -1,5 +1,7 @@
 """Every example's training lowers for a TPU and a GPU, on a machine that has neither."""
 
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import pytest
@@ -15,7 +17,9 @@ class Traced(Exception):
 @pytest.mark.parametrize(
     ("command", "metric"),
     [
-        ("control_what_you_can", "forward_model/loss"),
+        ("control_what_you_can --planner poster", "forward_model/loss"),
+        ("control_what_you_can --env objects --generator attention", "forward_model/loss"),
+        (f"achievements --env {Path(__file__).parent}/workshop.py:make_env", "manager/edges"),
         (
             "feature_control --env KeyDoor --target-encoder --learner ppo --threshold 0.5",
             "manager/kl",

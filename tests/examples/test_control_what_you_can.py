@@ -7,11 +7,13 @@ from intrinsic_control import envs, experiment, subgoals
 
 
 def test_it_learns_the_shuffled_arena(run, notebook, capsys):
-    settings = "--env Arena --shuffle-seed 8 --seed 8 --evaluation-episodes 40 --steps 448000"
+    settings = "--env Arena --shuffle-seed 8 --seed 8 --evaluation-episodes 40 --steps 256000"
     whole = run(f"control_what_you_can {settings} --report-every=64000")
     summary = whole.summary()
     assert summary["competence"] > 0.6 and summary["success"]["heavy"] > 0.7
     assert summary["plans"]["heavy"] == ["locomotion", "tool", "heavy"]
+    assert summary["prerequisites"]["heavy"] == [["tool"]]
+    assert summary["prerequisites"]["random"] is None
     assert summary["selection"]["random"] < 0.2
     row = whole.metrics()[-1]
     assert 0 < row[f"manager/option_{[*summary['plans']].index('tool')}/use"] < 0.5

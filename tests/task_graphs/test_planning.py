@@ -125,3 +125,17 @@ def test_a_fixed_planner_follows_its_graph():
 def test_bad_graphs_are_refused(prerequisites, message):
     with pytest.raises(ValueError, match=message):
         tg.TaskGraph(prerequisites)
+
+
+def test_a_graph_of_500_tasks_has_a_plan_that_can_be_carried_out():
+    rng = np.random.default_rng(0)
+    earlier = {x: rng.integers(max(x - 20, 0), x, 3) for x in range(1, 500)}
+    needs = {
+        str(x): tg.all_of(str(a), tg.any_of(str(b), str(c))) for x, (a, b, c) in earlier.items()
+    }
+    graph, done = tg.TaskGraph({"0": None, **needs}), {0}
+    first, *rest = map(int, graph.plan("499").names(graph.names))
+    for task in rest:
+        assert earlier[task][0] in done and done.intersection(earlier[task][1:])
+        done.add(task)
+    assert (first, rest[-1]) == (0, 499) and len(done) == 1 + len(rest)

@@ -105,3 +105,22 @@ def test_task_spaces_pad_and_check(variant):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_lucky_task_is_no_progress_but_one_that_is_being_learned_is():
+    selector, rng = tg.progress_selector(3), np.random.default_rng(0)
+    rounds = np.arange(400)[:, None]
+    chances = np.hstack([0.5 + 0 * rounds, np.clip((rounds - 300) / 20, 0, 1), 0 * rounds])
+
+    def attempt(state, trial):
+        task, success = trial
+        plan = tg.Plan(jnp.array([task, -1, -1]))
+        state = selector.update(state, tg.Attempt(plan, success, 1.0, jnp.zeros(3)))
+        return state, selector.probabilities(state)
+
+    trials = np.tile(np.arange(3), 400), (rng.random((400, 3)) < chances).ravel()
+    shares = jax.lax.scan(attempt, selector.init(), trials)[1][2::3]
+    lucky, learning, impossible = shares[310:340].mean(axis=0)
+    assert learning > 0.8 and impossible < lucky < 0.15
+    # Once it is mastered, both that work are kept in practice, by their success rates.
+    np.testing.assert_allclose(shares[-1], [0.3, 0.65, 0.02], atol=0.15)
