@@ -6,14 +6,14 @@ import numpy as np
 from intrinsic_control import envs
 
 THINGS = ("key", "axe", "chest", "statue")
-MOVES = np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
+MOVES = np.array([[1, 0], [-1, 0], [0, 1], [0, -1], [0, 0]])
 
 
 class Chest(gymnasium.Env):
     """It shows the agent's place, each thing's place, and which things have been taken."""
 
     observation_space = gymnasium.spaces.Box(0, 7, (14,))
-    action_space = gymnasium.spaces.Discrete(4)
+    action_space = gymnasium.spaces.Discrete(5)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

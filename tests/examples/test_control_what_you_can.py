@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -24,6 +26,15 @@ def test_it_learns_the_shuffled_arena(run, notebook, capsys):
         assert animation.n_frames > 20
     notebook("3_inside_a_run", RUN=whole.path)
     assert "locomotion → tool → heavy" in capsys.readouterr().out
+
+
+def test_a_gymnasium_world_with_predicates_and_discrete_actions_needs_no_recipe(run):
+    world = f"{Path(__file__).parent / 'chest.py'}:make"
+    summary = run(f"control_what_you_can --env {world} --steps 24000 --evaluation-episodes 20")
+    summary = summary.summary()
+    assert summary["prerequisites"]["chest"] == [["key", "axe"]]
+    assert summary["prerequisites"]["statue"] is None and summary["plans"]["statue"] == ["statue"]
+    assert summary["success"]["chest"] > 0.8
 
 
 def test_the_switches_replace_their_parts(benchmark):
