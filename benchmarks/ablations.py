@@ -1,9 +1,11 @@
 """Control What You Can with a part taken out or given away. It takes the example's flags too."""
 
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 
+from benchmarks.distractors import with_distractors
 from examples import control_what_you_can as example
 from intrinsic_control import agents, checks, envs, experiment, subgoals, task_graphs
 
@@ -27,6 +29,14 @@ class Config(example.Config):
     """Practise every task equally often."""
     random_subgoals: bool = False
     """Draw subgoals at random."""
+    distractors: int = 0
+    """Add this many objects that cannot be moved, to the arena or the robot."""
+
+    ADDED: ClassVar = {**example.Config.ADDED, "distractors": 0}
+
+    def make_tasks(self, *given: Any, **options: Any) -> envs.TaskEnv:
+        env = super().make_tasks(*given, **options)
+        return with_distractors(env, self.distractors) if self.distractors else env
 
 
 def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:

@@ -24,11 +24,11 @@ ROBOTS = {
     "fetch": (
         f"{EXAMPLE} --env=benchmarks/pick_and_place.py:make --evaluation-episodes=40"
         " --report-every=100000",
-        500_000,
+        200_000,
     ),
     "fetch-ddpg-her": (
         "examples.ddpg_her --env=FetchPickAndPlace-v4 --report-every=100000",
-        500_000,
+        200_000,
     ),
 }
 
