@@ -20,7 +20,7 @@ def with_distractors(env: envs.TaskEnv, count: int) -> envs.TaskEnv:
     def draw(key: Array) -> Array:
         """[B, 3, count, G]: where each is, where it drifts to, and its goal."""
         keys = jax.random.split(key, env.num_envs * 3 * count)
-        return jax.vmap(env.sample_goal, (0, None))(keys, 0).reshape(-1, 3, count, width)
+        return jax.vmap(env.sample_goal, (0, None))(keys, jnp.int32(0)).reshape(-1, 3, count, width)
 
     def view(obs: Tree, objects: Array) -> Tree:
         return {

@@ -103,7 +103,7 @@ def main(config: Config, make: Callable[..., Agent] = make_agent) -> None:
         agent = make(config, env)
         policy = agent.greedy or agent.policy
         scores = experiment.achievement_scores(fresh, policy, final_rounds=rounds)
-        return experiment.Setup(agent, scores)
+        return experiment.Setup(agent, scores, experiment.achievement_pictures)
 
     experiment.run(config, env, setup)
 

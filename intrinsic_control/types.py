@@ -4,7 +4,7 @@ Functions take the random key first, and return their new state first.
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -83,6 +83,12 @@ class Env:
     Starts a step of half 0 or 1 of the batch, unless `action` is None. Then waits for the other
     half, and returns its newest timestep.
     """
+    picture: Callable[[Tree, Mapping[str, ArrayLike]], np.ndarray | None] | None = None
+    """(state, marks) -> the first environment as `uint8` [H, W, 3], for films. `marks` maps labels
+    to goals, which it may draw."""
+    episode_info: Callable[[], list[dict[str, float]]] | None = None
+    """For simulators whose `info` does not all pass through JAX: for each run, the means of its
+    numbers at the ends of the episodes since the last call."""
 
     def __post_init__(self) -> None:
         specs = Specs.of(self.observation_spec, self.action_spec)

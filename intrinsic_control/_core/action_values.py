@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control._core import checks, masks, observations, trees
+from intrinsic_control._core import checks, exploration, masks, observations, trees
+from intrinsic_control._core.distributions import Categorical
 from intrinsic_control.types import (
     Array,
     ArrayLike,
@@ -70,7 +71,8 @@ def value_policy(
         return restrict(network.apply(observations.detach(params), inputs), masks.available(obs))
 
     def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> tuple[Tree, Array, Tree]:
-        return carry, epsilon_greedy(key, values(params, timestep.obs), epsilon=epsilon), ()
+        share = exploration.share(epsilon, timestep)
+        return carry, epsilon_greedy(key, values(params, timestep.obs), epsilon=share), ()
 
     def action_spec(params: Tree, timestep: TimeStep) -> Discrete:
         return Discrete(jax.eval_shape(values, params, timestep.obs).shape[1])
@@ -93,8 +95,7 @@ def softmax_policy(actor: Network, critic: Network, *, entropy_weight: Scalar = 
         return chooser.values(params["policy"], obs)
 
     def act(key: Array, params: Tree, carry: Tree, timestep: TimeStep) -> tuple[Tree, Array, Tree]:
-        choice = jax.random.categorical(key, logits(params, timestep.obs))
-        return carry, choice.astype(jnp.int32), ()
+        return carry, exploration.draw(key, Categorical(logits(params, timestep.obs)), timestep), ()
 
     return ValuePolicy(
         init,

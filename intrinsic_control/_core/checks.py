@@ -99,8 +99,8 @@ def network(**networks: Any) -> None:
             raise UsageError(f"{name} must have init and apply; networks.from_nnx wraps Flax NNX")
 
 
-def extra(name: str) -> ModuleType:
-    """Imports the optional dependency `name`, or says how to install it."""
+def extra(name: str, called: str | None = None) -> ModuleType:
+    """Imports the optional dependency `name`, or says how to install the extra so `called`."""
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
@@ -108,5 +108,5 @@ def extra(name: str) -> ModuleType:
             raise
         raise UsageError(
             f"{name} is not installed; in a clone of intrinsic_control, run "
-            f"`pip install '.[{name}]'`, or give `--extra {name}` to `uv run`"
+            f"`pip install '.[{called or name}]'`, or give `--extra {called or name}` to `uv run`"
         ) from error

@@ -17,6 +17,9 @@ class Categorical(NamedTuple):
     def sample(self, key: Array) -> Array:
         return jax.random.categorical(key, self.logits).astype(jnp.int32)
 
+    def mode(self) -> Array:
+        return self.logits.argmax(-1).astype(jnp.int32)
+
     def log_prob(self, action: Array) -> Array:
         log_probs = jax.nn.log_softmax(self.logits)
         return jnp.take_along_axis(log_probs, action[..., None], axis=-1)[..., 0]
@@ -37,6 +40,9 @@ class Gaussian(NamedTuple):
         noise = jax.random.normal(key, self.mean.shape, self.mean.dtype)
         return self.mean + jnp.exp(self.log_std) * noise
 
+    def mode(self) -> Array:
+        return self.mean
+
     def log_prob(self, action: Array) -> Array:
         return jax.scipy.stats.norm.logpdf(action, self.mean, jnp.exp(self.log_std)).sum(-1)
 
@@ -54,6 +60,9 @@ class Direction(NamedTuple):
     towards: Array
 
     def sample(self, key: Array) -> Array:
+        return self.mode()
+
+    def mode(self) -> Array:
         return vectors.unit(self.towards)
 
     def log_prob(self, way: Array) -> Array:
@@ -72,6 +81,9 @@ class Categoricals(NamedTuple):
     def sample(self, key: Array) -> Array:
         return Categorical(self.logits).sample(key)
 
+    def mode(self) -> Array:
+        return Categorical(self.logits).mode()
+
     def log_prob(self, action: Array) -> Array:
         return Categorical(self.logits).log_prob(action).sum(-1)
 
@@ -87,6 +99,9 @@ class Product(NamedTuple):
     def sample(self, key: Array) -> Tree:
         keys = jax.random.split(key, len(self.parts))
         return tuple(part.sample(own) for part, own in zip(self.parts, keys, strict=True))
+
+    def mode(self) -> Tree:
+        return tuple(part.mode() for part in self.parts)
 
     def log_prob(self, samples: Tree) -> Array:
         return Levels(self.parts).log_prob(samples).sum(-1)

@@ -63,6 +63,11 @@ def merge(tree: Tree) -> Tree:
     return devices.shard(jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), tree))
 
 
+def is_key(leaf: Tree) -> bool:
+    """Whether a leaf, or its shape, is a typed random key."""
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
 def named(tree: Tree, *, separator: str = "/") -> dict[str, Array]:
     """The leaves by their paths, as they are stored."""
     leaves = jax.tree.leaves_with_path(tree)

@@ -76,15 +76,7 @@ class TaskPlanning:
 
     def solver(self, tasks: ArrayLike) -> Policy:
         """Pursues `tasks[b]` in environment b, with the best plan known."""
-
-        def choose_plans(key: Array, planning: Tree) -> task_graphs.Plan:
-            keys = jax.random.split(key, len(tasks))
-            return jax.vmap(self.planner.plan, (0, None, 0))(keys, planning["planner"], tasks)
-
-        both = hierarchy(self._manager(choose_plans), self._worker(1, Replay()))
-        return following.naming_task(
-            both.greedy if self.greedy and both.greedy else both.policy, TaskAction
-        )
+        return self._solver(lambda key, planning: tasks, self.greedy)
 
     def agent(
         self,
@@ -123,7 +115,27 @@ class TaskPlanning:
             lambda learned, *_: following.by_part(learned),
         )
         naming = following.naming_task(policy, TaskAction)
+        own = {"tasks": self.space.names, "pursuing": self._pursuing, "is_greedy": self.greedy}
+        naming = following.TaskPolicy(**vars(naming), **own)  # type: ignore[arg-type]
         return Agent(*as_agent(naming, training, worker.unroll_length))
+
+    def _pursuing(self, tasks: Array, greedy: bool) -> Policy:
+        def choose_tasks(key: Array, planning: Tree) -> Array:
+            chances = self.selector.probabilities(planning["selector"])
+            own = jax.random.categorical(key, jnp.log(chances), shape=tasks.shape)
+            return jnp.where(tasks == task_graphs.NO_TASK, own, tasks).astype(jnp.int32)
+
+        return self._solver(choose_tasks, greedy)
+
+    def _solver(self, choose_tasks: Callable[[Array, Tree], ArrayLike], greedy: bool) -> Policy:
+        def choose_plans(key: Array, planning: Tree) -> task_graphs.Plan:
+            tasks = choose_tasks(jax.random.fold_in(key, 2**31), planning)
+            keys = jax.random.split(key, len(tasks))
+            return jax.vmap(self.planner.plan, (0, None, 0))(keys, planning["planner"], tasks)
+
+        both = hierarchy(self._manager(choose_plans), self._worker(1, Replay()))
+        policy = both.greedy if greedy and both.greedy else both.policy
+        return following.naming_task(policy, TaskAction)
 
     def _manager(self, choose_plans: ChoosePlans) -> Level:
         def init() -> Tree:

@@ -11,6 +11,7 @@ from intrinsic_control.bonuses.combinators import (
     viewing,
     weighted_sum,
 )
+from intrinsic_control.bonuses.control import feature_control, pixel_control
 from intrinsic_control.bonuses.dynamics import disagreement, icm
 from intrinsic_control.bonuses.episodic import e3b, episodic_counts, ngu, pseudo_counts, re3, ride
 from intrinsic_control.bonuses.forward_model import (
@@ -30,11 +31,13 @@ __all__ = [
     "disagreement",
     "e3b",
     "episodic_counts",
+    "feature_control",
     "hashed_counts",
     "icm",
     "make",
     "ngu",
     "normalized",
+    "pixel_control",
     "prediction_error",
     "product",
     "pseudo_counts",

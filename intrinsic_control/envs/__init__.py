@@ -10,6 +10,8 @@ from intrinsic_control.envs.adapters.envpool_adapter import (
 from intrinsic_control.envs.adapters.gymnasium_adapter import from_gymnasium
 from intrinsic_control.envs.adapters.gymnax_adapter import from_gymnax
 from intrinsic_control.envs.adapters.hosted import Seeds, simulator_seeds
+from intrinsic_control.envs.adapters.playground_adapter import from_playground
+from intrinsic_control.envs.adapters.xminigrid_adapter import from_xminigrid
 from intrinsic_control.envs.batching import Outcome, from_functions, zeros
 from intrinsic_control.envs.by_name import full_name, make, make_tasks, parse_options
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv, from_world
@@ -46,7 +48,9 @@ __all__ = [
     "from_functions",
     "from_gymnasium",
     "from_gymnax",
+    "from_playground",
     "from_world",
+    "from_xminigrid",
     "full_name",
     "goal_vectors",
     "has_goal",

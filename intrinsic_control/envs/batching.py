@@ -1,7 +1,8 @@
 """Turns the functions of one pure-JAX environment into a batch with same-step reset."""
 
+import inspect
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +11,9 @@ import numpy as np
 from intrinsic_control._core import checks, trees
 from intrinsic_control._core.specs import Categories, Spec
 from intrinsic_control.envs import footprint, host_arrays, spaces
-from intrinsic_control.types import Array, Box, Env, MultiBinary, TimeStep, Tree
+from intrinsic_control.types import Array, ArrayLike, Box, Env, MultiBinary, TimeStep, Tree
 
+Render = Callable[[Tree, Mapping[str, ArrayLike]], np.ndarray | None]
 _KEYS_AND_FLAGS = 128  # Bytes for each environment, with what drawing random numbers takes.
 
 
@@ -34,6 +36,7 @@ def from_functions(
     num_envs: int,
     action_repeat: int = 1,
     costly_reset: bool = False,
+    render: Render | None = None,
 ) -> Env:
     """Batches `reset(key) -> state`, `step(key, state, action) -> (state, outcome)` and
     `observe(state) -> obs`, which describe one environment that never resets itself.
@@ -43,6 +46,9 @@ def from_functions(
 
     When an episode ends, `reset` is computed for the whole batch, which suits one that is cheap.
     With `costly_reset` it is computed for those that ended, one by one. The results are the same.
+
+    `render(state, marks)` gives one environment's `uint8` picture [H, W, 3], for films. `marks`
+    maps labels to goals, which it may draw.
 
     The specs may be Gymnasium's or gymnax's spaces. Where `observation_spec` has another shape or
     type than what `observe` gives, the `Env` has the latter.
@@ -126,7 +132,27 @@ def from_functions(
         reset=reset_batch,
         step=lambda key, state, action: step_batch(key, state, detached(action)),
         steps_per_action=action_repeat,
+        picture=of_first(render),
     )
+
+
+def of_first(render: Render | None) -> Render | None:
+    """One environment's `render` as the `picture` of a batch."""
+    if render is None:
+        return None
+    try:
+        inspect.signature(render).bind(None, {})
+    except TypeError as error:
+        raise checks.UsageError(f"render must take (state, marks): {error}") from error
+    return lambda state, marks: render(trees.index(jax.device_get(state), 0), marks)
+
+
+def within(env: Env) -> dict[str, Any]:
+    """What a wrapper keeps of `env`, if the state of that is the first part of its own."""
+    names = "num_envs", "close", "steps_per_action", "restorable", "reseed", "episode_info"
+    inner = env.picture
+    picture = inner and (lambda state, marks: inner(state[0], marks))
+    return {name: getattr(env, name) for name in names} | {"picture": picture}
 
 
 def zeros(spec: Tree, num_envs: int) -> Tree:

@@ -7,11 +7,16 @@ from importlib.util import find_spec
 from typing import Any
 
 from intrinsic_control._core import checks
-from intrinsic_control.envs.adapters import envpool_adapter, python_file
+from intrinsic_control.envs.adapters import (
+    envpool_adapter,
+    playground_adapter,
+    python_file,
+    task_options,
+    xminigrid_adapter,
+)
 from intrinsic_control.envs.adapters.craftax_adapter import craftax_classic
 from intrinsic_control.envs.adapters.gymnax_adapter import from_gymnax
 from intrinsic_control.envs.adapters.hosted import Seeds
-from intrinsic_control.envs.adapters.task_options import typed_like
 from intrinsic_control.envs.task_env import TaskEnv
 from intrinsic_control.envs.worlds.arena.tasks import arena
 from intrinsic_control.envs.worlds.four_rooms import four_rooms
@@ -33,16 +38,19 @@ _BUILT_IN: dict[str, Callable[..., Env]] = {
     "PointMass": point_mass,
     "Craftax-Classic": craftax_classic,
 }
-_TASK_LISTS = {
-    "gymnax": lambda gymnax: gymnax.registered_envs,
-    "envpool": lambda envpool: envpool.list_all_envs(),
+# Each library's module, and its tasks. A name without a library is looked for in this order.
+_LIBRARIES: dict[str, tuple[str, Callable[[], Sequence[str]]]] = {
+    "gymnax": ("gymnax", lambda: checks.extra("gymnax").registered_envs),
+    "envpool": ("envpool", lambda: checks.extra("envpool").list_all_envs()),
+    "xminigrid": ("xminigrid", xminigrid_adapter.names),
+    "playground": ("mujoco_playground", playground_adapter.names),
 }
 
 
 def make(name: str, *, num_envs: int, seed: Seeds, action_repeat: int = 1, **options: Any) -> Env:
     """A built-in task (arena, hook, objects, KeyDoor, FourRooms, Chain, PointMass) or
-    Craftax-Classic, or else gymnax's of that name, or else envpool's. "envpool:NAME" and
-    "gymnax:NAME" say which is meant.
+    Craftax-Classic, or else the task of that name in gymnax, envpool, xminigrid or playground.
+    "envpool:NAME" and so on say which is meant.
 
     "FILE.py:FUNCTION" runs that file, and gives `FUNCTION(num_envs=..., seed=...)`. Its seed is one
     integer, unless there are several seeds and the simulators live outside JAX.
@@ -91,7 +99,7 @@ def full_name(name: str) -> str:
     """`name` with its source, or with its file's whole path, so that neither another extra nor
     another working directory can change what it means."""
     source, task = _find(name)
-    return f"{source}:{task}" if source in _TASK_LISTS else task
+    return f"{source}:{task}" if source in _LIBRARIES else task
 
 
 def is_atari(name: str) -> bool:
@@ -105,13 +113,17 @@ def _build(
 ) -> Env:
     source, task = _find(name)
     if action_repeat != 1:
-        if source in _TASK_LISTS:
+        if source in _LIBRARIES.keys() - {"playground"}:
             raise checks.UsageError(f"{task} takes no action_repeat; leave it at 1")
         options = {**options, "action_repeat": action_repeat}
     if source == "file":
         return python_file.build(task, num_envs=num_envs, seed=seed, **options)
     if source == "gymnax":
         return from_gymnax(task, num_envs=num_envs, **options)
+    if source == "xminigrid":
+        return xminigrid_adapter.from_xminigrid(task, num_envs=num_envs, **options)
+    if source == "playground":
+        return playground_adapter.from_playground(task, num_envs=num_envs, **options)
     if source == "envpool":
         usual = envpool_adapter.STANDARD_ATARI if envpool_adapter.is_atari(task) else {}
         return envpool_adapter.from_envpool(
@@ -119,29 +131,26 @@ def _build(
         )
     parameters = inspect.signature(_BUILT_IN[task]).parameters
     defaults = {name: x.default for name, x in parameters.items() if name != "num_envs"}
-    if unknown := sorted(options.keys() - defaults.keys()):
-        raise checks.UsageError(
-            f"{task} takes no {', '.join(unknown)}; it takes {', '.join(sorted(defaults))}"
-        )
-    return _BUILT_IN[task](num_envs=num_envs, **typed_like(defaults, options))
+    return _BUILT_IN[task](num_envs=num_envs, **task_options.known(task, defaults, options))
 
 
 def _find(name: str) -> tuple[str, str]:
-    """Where the task comes from ("file", "built-in", "gymnax" or "envpool"), and its name."""
+    """Where the task comes from ("file", "built-in" or a library), and its name."""
     if python_file.is_reference(name):
         return "file", python_file.absolute(name)
     if name.strip().lower().endswith(".py"):
         raise checks.UsageError(f"name a function of the file, as in {name.strip()}:make_env")
     source, _, task = name.strip().rpartition(":")
     if source:
-        if source.casefold() not in _TASK_LISTS:
+        if source.casefold() not in _LIBRARIES:
             raise checks.UsageError(
-                f"{name!r} is none of gymnax:NAME, envpool:NAME and FILE.py:FUNCTION"
+                f"{name!r} is none of {':NAME, '.join(_LIBRARIES)}:NAME and FILE.py:FUNCTION"
             )
         return source.casefold(), task
     known: list[str] = []
-    for source in ("built-in", *filter(find_spec, _TASK_LISTS)):
-        names = _BUILT_IN if source == "built-in" else _TASK_LISTS[source](checks.extra(source))
+    installed = [source for source, (module, _) in _LIBRARIES.items() if find_spec(module)]
+    for source in ("built-in", *installed):
+        names = _BUILT_IN if source == "built-in" else _LIBRARIES[source][1]()
         folded = {name.casefold(): name for name in names}
         if task.casefold() in folded:
             return source, task if task in names else folded[task.casefold()]
@@ -150,6 +159,6 @@ def _find(name: str) -> tuple[str, str]:
         f"did you mean {near}?" for near in envpool_adapter.similar_names(task, known, count=1)
     ]
     hints += [
-        f"The {extra} extra is not installed." for extra in _TASK_LISTS if not find_spec(extra)
+        f"The {extra} extra is not installed." for extra in _LIBRARIES if extra not in installed
     ]
     raise checks.UsageError(" ".join([f"no task is called {task!r};", *hints]).rstrip(";"))

@@ -1,6 +1,5 @@
 """Environments that offer several goal-reaching tasks, and leave the choice to the agent."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -76,11 +75,6 @@ def from_world(
         shuffle_seed: permutes the tasks and the coordinates as agents see them; the functions
             given here always see them in their own order.
     """
-    try:
-        if render:
-            inspect.signature(render).bind(None, {})
-    except TypeError as error:
-        raise checks.UsageError(f"render must take (state, marks): {error}") from error
     names, coordinates = list(tasks), list(tasks.values())
     order, layout = np.arange(len(names)), np.arange(len(coordinate_names))
     if shuffle_seed is not None:
@@ -114,6 +108,7 @@ def from_world(
         action_spec=TaskAction(control_spec, Discrete(len(names))),  # type: ignore[arg-type]
         num_envs=num_envs,
         action_repeat=action_repeat,
+        render=render,
     )
     places = np.argsort(layout).tolist()
     return TaskEnv(

@@ -2,6 +2,7 @@
 
 from intrinsic_control.experiment.analysis import goal_videos
 from intrinsic_control.experiment.analysis.achievement_scores import (
+    achievement_pictures,
     achievement_scores,
     crafter_score,
 )
@@ -31,6 +32,7 @@ from intrinsic_control.experiment.analysis.steering import (
     measure_steering,
 )
 from intrinsic_control.experiment.runs.command import command_line
+from intrinsic_control.experiment.runs.comparison import compare
 from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.runs.control import ControlConfig, run_control
 from intrinsic_control.experiment.runs.logbook import Diverged, Setup
@@ -63,9 +65,11 @@ __all__ = [
     "TaskConfig",
     "TrainState",
     "Trainer",
+    "achievement_pictures",
     "achievement_scores",
     "bootstrap_interval",
     "command_line",
+    "compare",
     "competence",
     "control_scores",
     "crafter_score",

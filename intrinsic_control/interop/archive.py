@@ -48,7 +48,7 @@ def restored(like: Tree, stored: Contents, where: str) -> Tree:
         cause = str(error).rpartition(": ")[2]
         raise UsageError(f"{where} holds another bonus, or other spaces: {cause}") from error
     found, wanted = (trees.named(tree, separator=".") for tree in (state, like))
-    for name in found.keys() & filter(lambda name: _is_key(wanted[name]), wanted):
+    for name in found.keys() & filter(lambda name: trees.is_key(wanted[name]), wanted):
         found[name] = jax.random.wrap_key_data(found[name], impl=jax.random.key_impl(wanted[name]))
     return jax.tree.unflatten(jax.tree.structure(state), found.values())
 
@@ -81,9 +81,5 @@ def read(path: Path) -> Contents:
     return Contents(arrays, int(arrays.pop("began_in", version)))
 
 
-def _is_key(leaf: Array) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
 def _without_key(leaf: Array) -> Array:
-    return jax.random.key_data(leaf) if _is_key(leaf) else leaf
+    return jax.random.key_data(leaf) if trees.is_key(leaf) else leaf

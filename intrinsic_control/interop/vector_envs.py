@@ -11,7 +11,7 @@ import numpy as np
 from intrinsic_control._core import checks
 from intrinsic_control._core.checks import UsageError
 from intrinsic_control.envs import host_arrays, spaces
-from intrinsic_control.envs.adapters import envpool_families
+from intrinsic_control.envs.adapters import envpool_families, frames
 from intrinsic_control.types import Tree
 
 checks.extra("gymnasium")
@@ -22,7 +22,9 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 def autoreset_mode(env: VectorEnv) -> AutoresetMode:
     """How `env` resets. One whose steps cannot be paired into transitions is refused."""
     if not isinstance(env, VectorEnv):
-        raise UsageError(f"env must be a Gymnasium vector environment, not a {type(env).__name__}")
+        raise UsageError(
+            f"env must be Gymnasium's Env or VectorEnv, or a VecEnv, not a {type(env).__name__}"
+        )
     base = env.unwrapped
     config = base.config if _is_envpool(base) else vars(base)
     if config.get("batch_size") not in (None, 0, env.num_envs):
@@ -46,6 +48,14 @@ def declared_stack(env: VectorEnv) -> int:
     copies = isinstance(base, SyncVectorEnv | AsyncVectorEnv)
     stacks = copies and all(base.call("has_wrapper_attr", "stack_size"))
     return base.get_attr("stack_size")[0] if stacks else 1
+
+
+def with_stack(settings: dict[str, Any], spec: Tree, declared: int) -> dict[str, Any]:
+    """The settings of a `NumpyBonus`, with the stack that is `declared` unless they have one."""
+    if settings.get("stack") is not None:
+        return settings
+    first = frames.says_first(settings.get("channels"), spec)
+    return settings | {"stack": frames.usable_stack(declared, spec, first)}
 
 
 def copied(spec: Tree, obs: Any) -> Tree:

@@ -8,13 +8,14 @@ import numpy as np
 
 from intrinsic_control._core import checks
 from intrinsic_control.envs import host_arrays, spaces
-from intrinsic_control.envs.adapters import frames
 from intrinsic_control.interop import vector_envs
 from intrinsic_control.interop.numpy_bonus import NumpyBonus
+from intrinsic_control.interop.single_wrapper import BonusWrapper
 from intrinsic_control.types import Bonus, Tree
 
 checks.extra("gymnasium")
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper  # noqa: E402
+from gymnasium import Env  # noqa: E402
+from gymnasium.vector import AutoresetMode, VectorWrapper  # noqa: E402
 
 
 class AddBonus(VectorWrapper):
@@ -24,20 +25,28 @@ class AddBonus(VectorWrapper):
     next-step autoreset, the step that only resets earns nothing and teaches nothing. `bonus` and
     `settings` are as for `NumpyBonus`, which is kept as `self.bonus`; `stack` is by default what
     `FrameStackObservation`, envpool or ale-py declares.
+
+    `env` is a Gymnasium vector environment, a single one, or a `VecEnv` of Stable-Baselines3, and
+    the result is of the same kind. The last two take `update_every`: the bonus learns from so many
+    steps at once, by default from 64 transitions.
     """
 
-    def __init__(
-        self, env: VectorEnv, bonus: str | Bonus, *, weight: float, **settings: Any
-    ) -> None:
+    def __new__(cls, env: Any = None, *given: Any, **named: Any) -> Any:
+        if isinstance(env, Env):
+            return BonusWrapper(env, *given, **named)
+        if any(x.__module__.startswith("stable_baselines3.") for x in type(env).__mro__):
+            from intrinsic_control.interop.sb3 import VecBonus  # It imports PyTorch.
+
+            return VecBonus(env, *given, **named)
+        return super().__new__(cls)
+
+    def __init__(self, env: Any, bonus: str | Bonus, *, weight: float, **settings: Any) -> None:
         self.weight, self._mode = weight, vector_envs.autoreset_mode(env)
         super().__init__(env)
         checks.in_range(-np.inf, np.inf, weight=weight)
         specs = spaces.to_spec((env.single_observation_space, env.single_action_space))
         self._obs_spec, self._action_spec = specs
-        if settings.get("stack") is None:
-            first = frames.says_first(settings.get("channels"), self._obs_spec)
-            size = vector_envs.declared_stack(env)
-            settings["stack"] = frames.usable_stack(size, self._obs_spec, first)
+        settings = vector_envs.with_stack(settings, self._obs_spec, vector_envs.declared_stack(env))
         self.bonus = NumpyBonus(bonus, *specs, num_envs=env.num_envs, **settings)
         self._obs: Tree = None
         self._ended = np.zeros(env.num_envs, bool)

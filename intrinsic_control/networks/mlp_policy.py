@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control._core import checks, masks, observations, trees
+from intrinsic_control._core import checks, exploration, masks, observations, trees
 from intrinsic_control._core.actor_critic import ActorCritic, Choice
 from intrinsic_control._core.distributions import Distribution
 from intrinsic_control.networks.action_heads import (
@@ -71,7 +71,7 @@ def mlp_policy(
     def act(key: Array, params: Tree, started: Array, timestep: TimeStep) -> Tree:
         x, final_x = trees.flatten(timestep.obs), trees.flatten(timestep.final_obs)
         distribution, value = predict(params, timestep.obs)
-        sample = distribution.sample(key)
+        sample = exploration.draw(key, distribution, timestep)
         apart = trees.anywhere(~timestep.terminated & (final_x != x).any(axis=1))
         choice = Choice(
             sample=sample,

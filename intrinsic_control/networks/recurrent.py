@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control._core import checks, masks, observations, trees
+from intrinsic_control._core import checks, exploration, masks, observations, trees
 from intrinsic_control._core.actor_critic import ActorCritic, Choice
 from intrinsic_control._core.distributions import Distribution
 from intrinsic_control.networks import lstm
@@ -82,7 +82,7 @@ def recurrent(
         x = inputs(params, timestep.obs, context.previous)
         memory = lstm.step(params["lstm"], context.memory, x)
         distribution, value = predict(params, timestep.obs, x, memory.output)
-        sample = distribution.sample(key)
+        sample = exploration.draw(key, distribution, timestep)
 
         # An episode or a goal that has just ended leaves a second state to be valued.
         final_x = inputs(params, timestep.final_obs, last)

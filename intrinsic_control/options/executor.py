@@ -94,6 +94,11 @@ class Hierarchy(Policy):
     """`call_and_return` again, with the arguments given in place of this one's."""
 
 
+def unmoved(step: OptionStep) -> Tree:
+    """The `move_goal` of goals that are absolute."""
+    return step.goal
+
+
 def call_and_return(
     *,
     manager: Policy,
@@ -105,7 +110,7 @@ def call_and_return(
     hide_goal: bool = False,
     test_share: Scalar | None = None,
     worker_reward: Callable[[OptionStep], Array] = lambda step: step.reward,
-    move_goal: Callable[[OptionStep], Tree] = lambda step: step.goal,
+    move_goal: Callable[[OptionStep], Tree] = unmoved,
     encoder: Network = encoding.IDENTITY,
     target_encoder: bool = False,
     discount: Scalar = 1.0,

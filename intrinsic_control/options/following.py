@@ -1,6 +1,7 @@
 """The executor under a manager of subgoals, for an environment with tasks."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import jax
@@ -36,6 +37,17 @@ def follow_plans(
     manager = subgoal_manager(space, choose_plans, generator, terminate, init_planning)
     worker = views.viewing(partial(subgoals.task_view, space), worker)
     return naming_task(call_and_return(manager=manager, worker=worker, hide_goal=True))
+
+
+@dataclass(frozen=True)
+class TaskPolicy(Policy):
+    """A policy that sets itself tasks, and can also be given one."""
+
+    tasks: tuple[str, ...]
+    pursuing: Callable[[Array, bool], Policy]
+    """(tasks [B], greedy) -> the policy for those; for `NO_TASK` it chooses by itself."""
+    is_greedy: bool
+    """Whether it is evaluated without exploration."""
 
 
 def naming_task(policy: Policy, action: Callable[..., Tree] = lambda *pair: pair) -> Policy:

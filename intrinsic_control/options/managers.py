@@ -5,7 +5,15 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control._core import action_values, checks, masks, observations, trees, vectors
+from intrinsic_control._core import (
+    action_values,
+    checks,
+    exploration,
+    masks,
+    observations,
+    trees,
+    vectors,
+)
 from intrinsic_control._core.actor_critic import ActorCritic
 from intrinsic_control.types import Array, Discrete, Policy, Scalar, TimeStep, Tree
 
@@ -67,7 +75,8 @@ def directing_manager(pointer: ActorCritic, *, horizon: int, epsilon: Scalar = 0
         inner, direction, choice = pointer.act(own_key, params, inner, view(timestep))
         checks.same_shape(state=state, direction=direction)
         goes_on = (straying > 0) & ~timestep.done
-        begins = ~goes_on & (jax.random.uniform(coin_key, (len(state),)) < epsilon)
+        chance = exploration.share(epsilon, timestep)
+        begins = ~goes_on & (jax.random.uniform(coin_key, (len(state),)) < chance)
         direction = trees.select(
             begins, vectors.unit(jax.random.normal(noise_key, state.shape, state.dtype)), direction
         )

@@ -45,6 +45,12 @@ CASES = {
     "gymnax-terminating": Case(gymnax("CartPole-v1"), None, 30),
     "gymnax-truncating": Case(gymnax("Pendulum-v1", max_steps_in_episode=6), 6),
     "gymnasium": Case(functools.partial(envs.from_gymnasium, "CartPole-v1", seed=0), None, 30),
+    "xminigrid": Case(
+        functools.partial(envs.from_xminigrid, "MiniGrid-EmptyRandom-8x8", max_steps=6), 6
+    ),
+    "playground": Case(
+        functools.partial(envs.from_playground, "CartpoleBalance", episode_length=6), 6
+    ),
     "hook": Case(functools.partial(envs.hook_robot, action_repeat=2), 75, 152),
     "key-door": Case(functools.partial(envs.key_door, max_steps=6), 6),
     "arena": Case(functools.partial(envs.arena, action_repeat=4), 400, 810),

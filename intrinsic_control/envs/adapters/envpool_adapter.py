@@ -71,7 +71,7 @@ def from_envpool(
     def make(seeds: list[int]) -> Any:
         # envpool would count the machine's cores, also those that this process may not use.
         threads = int(np.clip(usable_cores() // parts, 1, len(seeds)))
-        settings = {"num_threads": threads, **task.pool_options}
+        settings = {"num_threads": threads, "render_mode": "rgb_array", **task.pool_options}
         with _refusals(envpool, task_id, options):
             return envpool.make_gymnasium(task_id, num_envs=len(seeds), env_seed=seeds, **settings)
 
@@ -130,7 +130,11 @@ def from_envpool(
         seed=seed,
     )
     halves = exchange if len(pools) == 2 else None
-    return replace(env, success_radius=task.success_radius, exchange=halves)
+
+    def picture(*_: Tree) -> np.ndarray:
+        return first.open().render(env_ids=[0])[0]
+
+    return replace(env, success_radius=task.success_radius, exchange=halves, picture=picture)
 
 
 def is_atari(task_id: str) -> bool:

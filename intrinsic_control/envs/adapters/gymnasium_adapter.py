@@ -1,6 +1,7 @@
 """Gymnasium environments."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -13,6 +14,7 @@ from intrinsic_control._core.checks import UsageError
 from intrinsic_control._core.specs import Spec
 from intrinsic_control.envs import footprint, host_arrays, spaces
 from intrinsic_control.envs.adapters import frames, hosted
+from intrinsic_control.envs.adapters.tally import Tally
 from intrinsic_control.types import Box, Env, TimeStep, Tree
 
 
@@ -29,7 +31,8 @@ def from_gymnasium(
     As with `from_envpool`, they live outside JAX, and `seed` decides their randomness.
 
     Args:
-        info: names numbers to pass on from each step's info; a missing one is 0.
+        info: names numbers to pass on from each step's info; a missing one is 0. Those of an
+            episode's last step reach a run's metrics in any case.
         channels: "first" turns frames [C, H, W], such as a stack of grey ones, into [H, W, C].
     """
     copies = _make_all(name_or_factory, hosted.simulator_count(seed, num_envs))
@@ -39,7 +42,7 @@ def from_gymnasium(
     stack = first.get_wrapper_attr("stack_size") if first.has_wrapper_attr("stack_size") else 1
     layout = frames.Layout(given, channels_first, frames.usable_stack(stack, given, channels_first))
     action_spaces, seeds = _leaves(first.action_space), hosted.simulator_seeds(seed, num_envs)
-    observed = partial(_observed, given)
+    observed, tally = partial(_observed, given), Tally(len(copies) // num_envs)
 
     def joined(rows: list[Tree]) -> Tree:
         return layout.convert(jax.tree.map(lambda *leaves: np.array(leaves), *rows))
@@ -50,18 +53,23 @@ def from_gymnasium(
         nothing: Any = np.zeros(len(copies))
         return TimeStep(obs, obs, nothing, nothing, nothing, dict.fromkeys(names, nothing))
 
-    def step_one(env: Any, action: Tree) -> tuple[Tree, Tree, list[float]]:
+    def step_one(number: int, env: Any, action: Tree) -> tuple[Tree, Tree, list[float]]:
         final_obs, reward, terminated, truncated, found = env.step(action)
         numbers = {"reward": reward, "terminated": terminated, "truncated": truncated}
         numbers |= {f"info[{name!r}]": found.get(name, 0) for name in names}
         # Both are copied first, since the reset may write into the same arrays.
         final_obs, row = observed(final_obs), [_number(*named) for named in numbers.items()]
-        return observed(env.reset()[0]) if row[1] or row[2] else final_obs, final_obs, row
+        if not (row[1] or row[2]):
+            return final_obs, final_obs, row
+        tally.add(number // num_envs, found)
+        return observed(env.reset()[0]), final_obs, row
 
     def step(action: Tree) -> TimeStep:
         leaves, structure = jax.tree.flatten(jax.tree.map(_own, action_spec, action_spaces, action))
         actions = (jax.tree.unflatten(structure, row) for row in zip(*leaves, strict=True))
-        obs, final_obs, rows = map(list, zip(*map(step_one, copies, actions), strict=True))
+        obs, final_obs, rows = map(
+            list, zip(*map(step_one, range(len(copies)), copies, actions), strict=True)
+        )
         reward, terminated, truncated, *entries = np.transpose(rows)
         found = dict(zip(names, entries, strict=True))
         return TimeStep(joined(obs), joined(final_obs), reward, terminated, truncated, found)
@@ -73,7 +81,17 @@ def from_gymnasium(
         for env in copies:
             env.close()
 
-    return hosted.hosted_env(
+    def picture(*_: Tree) -> np.ndarray | None:
+        if "rgb_array" not in first.metadata.get("render_modes", ()):
+            return None
+        base, mode = first.unwrapped, first.unwrapped.render_mode
+        base.render_mode = "rgb_array"
+        try:
+            return base.render()
+        finally:
+            base.render_mode = mode
+
+    env = hosted.hosted_env(
         "a Gymnasium environment",
         reset=reset,
         step=step,
@@ -85,6 +103,7 @@ def from_gymnasium(
         num_envs=num_envs,
         seed=seed,
     )
+    return replace(env, picture=picture, episode_info=tally.take)
 
 
 def _make_all(name_or_factory: str | Callable[[], Any], count: int) -> list[Any]:

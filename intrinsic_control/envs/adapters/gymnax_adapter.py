@@ -3,16 +3,18 @@
 import dataclasses
 import difflib
 import inspect
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from intrinsic_control._core import checks
 from intrinsic_control._core.checks import UsageError
 from intrinsic_control.envs import spaces
-from intrinsic_control.envs.adapters import gymnax_wrappers, task_options
-from intrinsic_control.envs.batching import Outcome, from_functions
+from intrinsic_control.envs.adapters import foreign, gymnax_wrappers, task_options
+from intrinsic_control.envs.batching import Outcome, from_functions, of_first
 from intrinsic_control.types import Array, Box, Env, Tree
 
 _LEAVE_THEIR_BOUNDS = {"GaussianBandit-misc", "MemoryChain-bsuite", "MetaMaze-misc"}
@@ -68,21 +70,22 @@ def _batched(env: Any, params: Any, num_envs: int) -> Env:
 
     def reset(key: Array) -> Tree:
         obs, state = env.reset(key, params)
-        return jax.tree.map(_strongly_typed, (obs, state))
+        return foreign.strongly_typed((obs, state))
 
     def step(key: Array, before: Tree, action: Tree) -> tuple[Tree, Outcome]:
         # `step_env` is `step` without the reset, which `step` computes on every call.
         obs, state, reward, terminated, info = env.step_env(key, before[1], action, params)
-        after = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), (obs, state), before)
+        after = foreign.typed_as(before, (obs, state))
         truncated = env.is_truncated(state, params)
         flags = (jnp.reshape(x, ()) for x in (reward, terminated, truncated))
         reward, terminated, truncated = flags
         return after, Outcome(reward, terminated, truncated, info)
 
     if gymnax_wrappers.has_own_step(env):
-        return gymnax_wrappers.through_step(
+        batch = gymnax_wrappers.through_step(
             env, params, reset, observation_spec, action_spec, num_envs
         )
+        return dataclasses.replace(batch, picture=of_first(partial(_render, env, params)))
     return from_functions(
         reset=reset,
         step=step,
@@ -90,8 +93,23 @@ def _batched(env: Any, params: Any, num_envs: int) -> Env:
         observation_spec=observation_spec,
         action_spec=action_spec,
         num_envs=num_envs,
+        render=partial(_render, env, params),
     )
 
 
-def _strongly_typed(leaf: Array) -> Array:
-    return jnp.asarray(leaf, jnp.asarray(leaf).dtype)
+def _render(env: Any, params: Any, whole: Tree, marks: Tree) -> np.ndarray | None:
+    from gymnax.visualize import vis_gym  # These are slow to import.
+    from matplotlib import pyplot
+
+    state = whole[1]
+    while hasattr(state, "env_state"):  # A wrapper's.
+        state = state.env_state
+    if getattr(env, "name", None) in vis_gym.SUPPORTED_GYM_ENVS:
+        checks.extra("pygame")
+        return vis_gym.render_gym_frame(env.name, state, params)
+    if not hasattr(env, "render"):
+        return None
+    figure, _ = env.render(state, params)
+    figure.canvas.draw()
+    pyplot.close(figure)
+    return np.array(figure.canvas.buffer_rgba())[..., :3]

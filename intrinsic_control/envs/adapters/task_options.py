@@ -22,3 +22,12 @@ def typed_like(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[
         return int(value) if whole and isinstance(default, Integral | None) else value
 
     return {name: typed(name, value) for name, value in options.items()}
+
+
+def known(task: str, defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """`typed_like`, for a `task` whose options all have `defaults`."""
+    if unknown := sorted(options.keys() - defaults.keys()):
+        raise UsageError(
+            f"{task} takes no {', '.join(unknown)}; it takes {', '.join(sorted(defaults))}"
+        )
+    return typed_like(defaults, options)

@@ -59,6 +59,7 @@ def four_rooms(*, num_envs: int, move_goal_after: int | None = None, max_steps: 
         observation_spec=Box((len(_CELLS),), 0.0, 1.0),
         action_spec=Discrete(4),
         num_envs=num_envs,
+        render=_render,
     )
     if move_goal_after is None:
         return rooms
@@ -75,4 +76,10 @@ def four_rooms(*, num_envs: int, move_goal_after: int | None = None, max_steps: 
         state, timestep = rooms.step(key, state, action)
         return (state, later, jnp.maximum(wait - 1, 0)), timestep
 
-    return replace(rooms, reset=reset, step=step)
+    return replace(rooms, **batching.within(rooms), reset=reset, step=step)
+
+
+def _render(state: _State, marks: Tree) -> np.ndarray:
+    picture = np.where(_FREE, 255, 60).astype(np.uint8)[..., None].repeat(3, axis=2)
+    picture[*_CELLS[state.goal]], picture[*_CELLS[state.cell]] = (213, 94, 0), (0, 114, 178)
+    return picture

@@ -1,18 +1,23 @@
 """The smallest goal-conditioned task: steer a point to a goal in a square."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from PIL import Image, ImageDraw
 
 from intrinsic_control import rewards
 from intrinsic_control._core import checks
 from intrinsic_control.envs import batching
-from intrinsic_control.types import Array, Box, Env
+from intrinsic_control.envs.worlds import marks
+from intrinsic_control.types import Array, ArrayLike, Box, Env
 
 _SPEED = 0.05
 _GOAL_RANGE = 0.9
+_PIXELS = 360
 
 
 class _State(NamedTuple):
@@ -49,6 +54,18 @@ def point_mass(*, num_envs: int, success_radius: float = 0.15, max_steps: int = 
         position, goal = state.position, state.goal
         return {"observation": position, "achieved_goal": position, "desired_goal": goal}
 
+    def render(state: _State, points: Mapping[str, ArrayLike]) -> np.ndarray:
+        def box(centre: ArrayLike, reach: float) -> tuple[float, ...]:
+            centre = np.asarray(centre) * (1, -1) + 1.2
+            return tuple(np.ravel([centre - reach, centre + reach]) * _PIXELS / 2.4)
+
+        image = Image.new("RGB", (_PIXELS, _PIXELS), "white")
+        canvas, rings = ImageDraw.Draw(image), {"goal": state.goal, **points}
+        canvas.rectangle(box((0, 0), 1.0), outline="grey")
+        canvas.ellipse(box(state.position, 0.04), "black")
+        marks.draw(canvas, {name: box(x, success_radius) for name, x in rings.items()})
+        return np.asarray(image)
+
     square = Box((2,), -1.0, 1.0)
     env = batching.from_functions(
         reset=reset,
@@ -57,5 +74,6 @@ def point_mass(*, num_envs: int, success_radius: float = 0.15, max_steps: int = 
         observation_spec=dict.fromkeys(("observation", "achieved_goal", "desired_goal"), square),
         action_spec=square,
         num_envs=num_envs,
+        render=render,
     )
     return replace(env, success_radius=success_radius)

@@ -8,6 +8,7 @@ import numpy as np
 
 from intrinsic_control import rewards
 from intrinsic_control._core import checks, goals, observations
+from intrinsic_control.envs.batching import within
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.types import Array, Box, Env, TimeStep, Tree
 
@@ -70,7 +71,7 @@ def tasks_in_turn(env: TaskEnv) -> TasksInTurn:
         return (state, next_task), with_task(timestep, task, next_task)
 
     return TasksInTurn(
-        num_envs=env.num_envs,
+        **within(env),
         observation_spec={
             "observation": env.observation_spec["observation"],
             "task": Box((count,), 0.0, 1.0),
@@ -80,11 +81,7 @@ def tasks_in_turn(env: TaskEnv) -> TasksInTurn:
         action_spec=env.action_spec.control,
         reset=reset,
         step=step,
-        steps_per_action=env.steps_per_action,
         success_radius=env.success_radius,
-        close=env.close,
-        reseed=env.reseed,
-        restorable=env.restorable,
         task_names=tuple(env.tasks),
     )
 
@@ -110,4 +107,4 @@ def paid_for_progress(env: Env, *, unit: float) -> Env:
     def step(key: Array, state: Tree, action: Tree) -> tuple[Tree, TimeStep]:
         return paid(*env.step(key, state[0], action), state[1])
 
-    return replace(env, reset=reset, step=step, exchange=None)
+    return replace(env, **within(env), reset=reset, step=step, exchange=None)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from intrinsic_control._core import checks, trees
+from intrinsic_control.envs.batching import within
 from intrinsic_control.types import Array, Box, Env, TimeStep, Tree
 
 
@@ -35,4 +36,4 @@ def with_skills(env: Env, num_skills: int) -> Env:
         return with_skill(state, timestep, skill, before[1])
 
     spec = {"observation": env.observation_spec, "skill": Box((num_skills,), 0.0, 1.0)}
-    return replace(env, observation_spec=spec, reset=reset, step=step, exchange=None)
+    return replace(env, **within(env), observation_spec=spec, reset=reset, step=step, exchange=None)

@@ -10,7 +10,7 @@ import numpy as np
 from intrinsic_control import rewards
 from intrinsic_control._core import checks, observations, trees
 from intrinsic_control._core import goals as formats
-from intrinsic_control.envs.batching import zeros
+from intrinsic_control.envs.batching import within, zeros
 from intrinsic_control.envs.task_env import TaskAction, TaskEnv
 from intrinsic_control.types import Array, ArrayLike, Box, Discrete, Env, TimeStep, Tree
 
@@ -144,16 +144,12 @@ def with_tasks(
     owners = {place: f"{x} {n}" for x in names for n, place in enumerate(places[x])}
     total = size + len(predicates)
     return TaskEnv(
-        num_envs=env.num_envs,
+        **within(env),
         observation_spec={"observation": Box((total,)), "goals": Box((len(names), width))},
         action_spec=TaskAction(env.action_spec, Discrete(len(names))),  # type: ignore[arg-type]
         reset=reset,
         step=step,
-        close=env.close,
-        steps_per_action=env.steps_per_action,
         success_radius=radius,
-        restorable=env.restorable,
-        reseed=env.reseed,
         tasks={name: places[name] for name in names},
         predicates=tuple(predicates),
         sample_goal=sample_goal,

@@ -7,6 +7,7 @@ import numpy as np
 
 from intrinsic_control._core import checks
 from intrinsic_control.envs import AchievementEnv
+from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.training import evaluation
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.types import Array, ArrayLike, Policy, Tree
@@ -66,3 +67,19 @@ def achievement_scores(
         return found
 
     return evaluator
+
+
+def achievement_pictures(run: Run) -> None:
+    """A `draw` for a run with `achievement_scores`: their rates over training, and their graph."""
+    from intrinsic_control.experiment.analysis import graph_charts, planning_charts  # Slow.
+
+    rows = [
+        x | {"success": x["achievements"], "competence": x["achieved"]}
+        for x in run.folder.metrics()
+    ]
+    if rows:
+        run.save_figure("achievements", planning_charts.competence(rows, mean="mean"))
+    if graph := run.summary.get("prerequisites"):
+        run.save_figure(
+            "prerequisites", graph_charts.prerequisites(graph, run.summary["achievements"])
+        )

@@ -5,14 +5,14 @@ import io
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 
 from intrinsic_control._core import checks
-from intrinsic_control.experiment.analysis import statistics
+from intrinsic_control.experiment.analysis import palette, statistics
 from intrinsic_control.experiment.storage import files
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 from intrinsic_control.experiment.storage.settings import MAY_DIFFER
@@ -71,31 +71,52 @@ def learning_curves(
     return points
 
 
-def plot_curves(points: list[Point]) -> "Figure":
-    """Each group's interquartile mean, within its interval."""
-    from intrinsic_control.experiment.analysis.figures import Figure  # Slow to import.
+def plot_curves(
+    points: list[Point],
+    *,
+    labels: Sequence[str] = (),
+    title: str = "",
+    xlabel: str = "environment steps",
+    ylabel: str | None = None,
+    size: tuple[float, float] | None = None,
+) -> "Figure":
+    """Each group's interquartile mean, within its interval. `labels` replace the legend's, in the
+    order of the groups, and `size` is in inches."""
+    from matplotlib.ticker import EngFormatter  # Slow to import.
 
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes, lines, labels = figure.subplots(), [], []
-    for group in dict.fromkeys(point.group for point in points):
-        own = [point for point in points if point.group == group]
+    from intrinsic_control.experiment.analysis.figures import Figure
+
+    groups = list(dict.fromkeys(point.group for point in points))
+    if len(labels) not in (0, len(groups)):
+        raise checks.UsageError(f"give a label for each of these: {'; '.join(groups)}")
+    checks.in_range(1, 50, size=size or 1)
+    figure = Figure(figsize=size or (7, 4), layout="constrained")
+    axes, lines, names = figure.subplots(), [], []
+    for number, group in enumerate(groups):
+        own, colour = [point for point in points if point.group == group], palette.colour(number)
         steps, middle, low, high, runs, diverged = zip(*(point[2:] for point in own), strict=True)
-        lines += axes.plot(steps, middle, marker="o" if len(own) == 1 else None)
-        axes.fill_between(steps, low, high, color=lines[-1].get_color(), alpha=0.18, lw=0)
+        lines += axes.plot(steps, middle, color=colour, marker="o" if len(own) == 1 else None)
+        axes.fill_between(steps, low, high, color=colour, alpha=0.18, lw=0)
         if len(own) == 1:
-            axes.vlines(steps, low, high, color=lines[-1].get_color())
+            axes.vlines(steps, low, high, color=colour)
         lost = f", {diverged[0]} diverged" if diverged[0] else ""
-        labels.append(f"{group} (n = {max(runs)}{lost})")
-    axes.set_xlabel("environment steps")
+        names.append(f"{group} (n = {max(runs)}{lost})")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.set_title(title, parse_math=False)
+    axes.set_xlabel(xlabel, parse_math=False)
     if points:
-        axes.set_ylabel(f"{points[0].metric}: IQM and 95% interval", parse_math=False)
-        for text in axes.legend(lines, labels, fontsize="small").get_texts():
+        ylabel = f"{points[0].metric}: IQM and 95% interval" if ylabel is None else ylabel
+        axes.set_ylabel(ylabel, parse_math=False)
+        outside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+        place = outside if len(groups) > 6 else {}
+        for text in axes.legend(lines, labels or names, fontsize="small", **place).get_texts():
             text.set_parse_math(False)
     return figure
 
 
-def save_curves(points: list[Point], stem: str | Path) -> None:
-    """Writes `stem`.csv and `stem`.png. One such as fig.pdf or fig.csv names that file."""
+def save_curves(points: list[Point], stem: str | Path, **style: Any) -> None:
+    """Writes `stem`.csv and `stem`.png. One such as fig.pdf or fig.csv names that file. `style`
+    goes to `plot_curves`."""
     table, figure = curve_files(stem)
 
     def as_text(cell: Any) -> Any:
@@ -104,7 +125,7 @@ def save_curves(points: list[Point], stem: str | Path) -> None:
 
     text, picture = io.StringIO(), io.BytesIO()
     csv.writer(text).writerows([Point._fields, *(map(as_text, point) for point in points)])
-    plot_curves(points).savefig(picture, format=figure.suffix[1:].lower(), dpi=110)
+    plot_curves(points, **style).savefig(picture, format=figure.suffix[1:].lower(), dpi=110)
     with files.writing(table):
         table.parent.mkdir(parents=True, exist_ok=True)
     files.replace(table, text.getvalue().encode())
@@ -121,11 +142,16 @@ def curve_files(stem: str | Path) -> tuple[Path, Path]:
     return Path(f"{path}.csv"), Path(f"{path}.png")
 
 
-def draw_curves(folder: RunFolder) -> None:
+def draw_curves(
+    folder: RunFolder, ending: str = "png", size: tuple[float, float] | None = None
+) -> Path:
     """Leaves in the folder of a run or a sweep the curves of its foremost score."""
-    known = {name for run in folder.runs() for row in run.metrics() for name in numbers(row)}
+    each = [{name for row in run.metrics() for name in numbers(row)} for run in folder.runs()]
+    known = set.intersection(*filter(None, each)) if any(each) else set()
     metric = next((name for name in ("competence", "success") if name in known), "episode_return")
-    save_curves(learning_curves([folder], metric=metric), folder.path / "curves")
+    figure = folder.path / f"curves.{ending}"
+    save_curves(learning_curves([folder], metric=metric), figure, size=size)
+    return figure
 
 
 def numbers(row: dict[str, Any]) -> dict[str, float]:

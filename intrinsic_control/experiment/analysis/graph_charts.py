@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from intrinsic_control.experiment.analysis.planning_charts import plain
+from intrinsic_control.experiment.analysis.figures import Figure
+from intrinsic_control.experiment.analysis.planning_charts import plain, task_frame
 from intrinsic_control.task_graphs.prerequisites import Alternatives
 
 Graph = Mapping[str, Alternatives]
@@ -21,7 +21,7 @@ def prerequisites(
     edge. Unknown tasks are grey, in a row below."""
     depths = _depths(graph)
     tallest = np.bincount([*depths.values(), 0]).max()
-    sizes = [1.2 + 0.36 * max(len(graph), 7)] if confidence is not None else []
+    sizes = [1.8 + 0.36 * max(len(graph), 7)] if confidence is not None else []
     sizes.append(2.0 * max(max(depths.values(), default=0) + 1, 2.5))
     height = max(4, 1.5 + 0.65 * tallest, *sizes[:-1])
     figure = Figure(figsize=(sum(sizes), height), layout="constrained")
@@ -33,7 +33,7 @@ def prerequisites(
 
 
 def _table(axes: Axes, names: list[str], confidence: np.ndarray) -> None:
-    axes.imshow(confidence, cmap="Blues", vmin=0, vmax=1)
+    axes.figure.colorbar(axes.imshow(confidence, cmap="Blues", vmin=0, vmax=1), shrink=0.6)
     for row, column in np.argwhere(confidence > 0):
         value = confidence[row, column]
         colour = "white" if value > 0.6 else "black"
@@ -58,8 +58,7 @@ def _graph(axes: Axes, graph: Graph, depths: dict[str, int], success: Mapping[st
     for number, name in enumerate(unknown):
         places[name] = number % across / 2, -reach - 1.1 - 0.8 * (number // across)
 
-    def node(label: str, place: Any, shape: str, colour: str, **style: Any) -> Any:
-        frame = {"boxstyle": shape, "facecolor": colour}
+    def node(label: str, place: Any, frame: dict[str, Any], **style: Any) -> Any:
         x, y = place
         return axes.text(x, y, label, ha="center", va="center", bbox=frame, zorder=3, **style)
 
@@ -71,8 +70,7 @@ def _graph(axes: Axes, graph: Graph, depths: dict[str, int], success: Mapping[st
         name: node(
             f"{plain(name)}\n{success[name]:.0%}",
             place,
-            "round",
-            "lightblue" if name in depths else "lightgrey",
+            task_frame([*graph].index(name), works=name in depths),
             size=8,
         )
         for name, place in places.items()
@@ -81,7 +79,7 @@ def _graph(axes: Axes, graph: Graph, depths: dict[str, int], success: Mapping[st
         ways, (x, y), target, colour = graph[name] or [], places[name], boxes[name], "black"
         if len(ways) > 1:
             x, colour = x - 0.33, _OR
-            target = node("OR", (x, y), "circle", _OR, color="white", size=6)
+            target = node("OR", (x, y), {"boxstyle": "circle", "fc": _OR}, color="white", size=6)
             link(target, boxes[name], _OR)
         for number, way in enumerate(ways):
             if len(way) > 1:
@@ -89,7 +87,7 @@ def _graph(axes: Axes, graph: Graph, depths: dict[str, int], success: Mapping[st
                     min(x - 0.2, places[name][0] - 0.36),
                     y + 0.35 * (number - (len(ways) - 1) / 2),
                 )
-                gate = node("AND", place, "square", _AND, color="white", size=6)
+                gate = node("AND", place, {"boxstyle": "square", "fc": _AND}, color="white", size=6)
                 for member in way:
                     link(boxes[member], gate, _AND)
                 link(gate, target, _AND)

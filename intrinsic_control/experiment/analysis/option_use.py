@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from intrinsic_control._core import checks
+from intrinsic_control.experiment.analysis import palette
 from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.training import rollout
 from intrinsic_control.experiment.training.evaluation import Evaluator
@@ -84,35 +85,31 @@ def option_pictures(
         measure = jax.jit(
             partial(measure_options, jax.random.key(0), env, policy, steps=steps, go_on=go_on)
         )
-        plot_options(measure(run.state), names).savefig(run.folder.path / "options.png", dpi=100)
+        run.save_figure("options", plot_options(measure(run.state), names))
 
     return draw
 
 
 def plot_options(use: OptionUse, names: Sequence[str] = ()) -> "Figure":
     """The options in time, their lengths, and the commonest at each position if that is known."""
-    from matplotlib import colormaps, colors  # Slow to import.
+    from matplotlib import colors  # Slow to import.
 
     from intrinsic_control.experiment.analysis.figures import Figure
 
     use = jax.device_get(use)
     count = max(len(names), int(use.option.max()) + 1)
-    palette = (
-        colormaps["tab10"](range(count))
-        if count <= 10
-        else colormaps["turbo"](np.linspace(0, 1, count))
-    )
+    paints = [*map(palette.colour, range(count))]
     painted: dict[str, Any] = {
-        "cmap": colors.ListedColormap(palette),
+        "cmap": colors.ListedColormap(paints),
         "vmin": -0.5,
         "vmax": count - 0.5,
     }
-    picture = Figure(figsize=(11, 3.2), layout="constrained")
+    picture = Figure(figsize=(11, max(3.2, 1 + 0.19 * count)), layout="constrained")
     ratios = [2, 1] if use.position is None else [2, 1, 1]
     time, lengths, *where = picture.subplots(1, len(ratios), width_ratios=ratios)
 
     shown = np.s_[:100, :12]
-    time.imshow(use.option[shown].T, aspect="auto", interpolation="nearest", **painted)
+    image = time.imshow(use.option[shown].T, aspect="auto", interpolation="nearest", **painted)
     steps, envs = np.nonzero(use.began[shown])
     time.vlines(steps - 0.5, envs - 0.5, envs + 0.5, color="white", linewidth=1)
     time.set(title="Which option ran (white: a decision)", xlabel="step", ylabel="environment")
@@ -122,9 +119,10 @@ def plot_options(use: OptionUse, names: Sequence[str] = ()) -> "Figure":
         [durations[options == n] for n in range(count)], orientation="horizontal", showfliers=False
     )
     labels = [names[n] if n < len(names) else str(n) for n in range(count)]
-    lengths.set_yticks(range(1, count + 1), labels, parse_math=False, fontweight="bold")
-    for label, colour in zip(lengths.get_yticklabels(), palette, strict=True):
-        label.set_color(colour)
+    lengths.set_yticks(range(1, count + 1), [""] * count)
+    # Beside the rows of the lengths, the colour bar labels them too.
+    bar = picture.colorbar(image, ax=lengths, location="left", aspect=14, pad=0.0)
+    bar.set_ticks(range(count), labels=labels, parse_math=False, size=9)
     lengths.set(title="For how long", xlabel="steps")
 
     for axes in where:

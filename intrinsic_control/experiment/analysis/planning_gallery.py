@@ -117,6 +117,6 @@ def planning_pictures(
             labels = [env.coordinate_names[index] for index in kept.tolist()]
             figures["relations"] = charts.relations(by_task, labels, parts.space.masks[:, kept])
         for name, figure in figures.items():
-            figure.savefig(run.folder.path / f"{name}.png", dpi=110)
+            run.save_figure(name, figure)
 
     return draw

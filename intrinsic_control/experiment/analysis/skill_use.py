@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control._core import checks, goals, trees
+from intrinsic_control.experiment.analysis import palette
 from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.training import rollout
 from intrinsic_control.experiment.training.evaluation import Evaluator
@@ -48,9 +49,7 @@ def skill_pictures(
     observation."""
 
     def draw(run: Run) -> None:
-        from matplotlib import colormaps  # Slow to import.
-
-        from intrinsic_control.experiment.analysis.figures import Figure
+        from intrinsic_control.experiment.analysis.figures import Figure  # Slow to import.
 
         @jax.jit
         def play(params: Tree) -> Tree:
@@ -62,7 +61,6 @@ def skill_pictures(
         points, skills, ends, count = jax.device_get(play(run.state.params))
         figure = Figure(figsize=(5.2, 4.4), layout="constrained")
         axes, lines = figure.subplots(), {}
-        palette = colormaps["tab10" if count <= 10 else "turbo"](np.arange(count) / max(count, 10))
         paths = [
             (points[own, column], skills[own[0], column])
             for column in range(env.num_envs)
@@ -70,12 +68,15 @@ def skill_pictures(
             for own in np.split(np.arange(steps), cuts)
         ]
         for path, skill in paths[:_MOST_PATHS]:
-            (lines[skill],) = axes.plot(*path.T, color=palette[skill], alpha=0.6, linewidth=1)
+            (lines[skill],) = axes.plot(
+                *path.T, color=palette.colour(skill), alpha=0.6, linewidth=1
+            )
         labels = [f"coordinate {index}" for index in coordinates]
         axes.set(title="Where each skill leads", xlabel=labels[0], ylabel=labels[1])
         order = sorted(lines)
-        figure.legend([lines[x] for x in order], map(str, order), loc="outside right upper")
-        figure.savefig(run.folder.path / "skills.png", dpi=100)
+        keys, columns = [lines[x] for x in order], -(-count // 16)
+        figure.legend(keys, map(str, order), loc="outside right upper", ncols=int(columns))
+        run.save_figure("skills", figure)
 
     return draw
 

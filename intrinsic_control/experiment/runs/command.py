@@ -11,7 +11,7 @@ import jax
 import platformdirs
 
 from intrinsic_control._core import checks, devices
-from intrinsic_control.experiment.runs import flags, interrupts
+from intrinsic_control.experiment.runs import comparison, flags, interrupts
 from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.runs.logbook import Diverged
 from intrinsic_control.experiment.storage import files
@@ -34,7 +34,7 @@ def command_line(
     try:
         config = flags.parse(sys.argv[1:], config_type, presets)
         _prepare_jax(config)
-        main(config)
+        comparison.compare(config, main)
     except Diverged as error:
         sys.exit(f"error: {error}")
     except checks.UsageError as error:

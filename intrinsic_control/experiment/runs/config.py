@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
+from urllib.parse import quote
 
 import jax
 import tyro
@@ -28,7 +29,7 @@ class RunConfig:
     num_seeds: int = 1
     """Train this many seeds at once, from --seed on."""
     sweep: tuple[str, ...] = ()
-    """Float settings to train at once, in every combination, such as discount=0.9,0.99."""
+    """Settings to compare in every combination, such as bonus=rnd,icm discount=0.9,0.99."""
     steps: int = 1_000_000
     """Each run's environment steps, summed over environments. More extend a finished run."""
     out: Path = Path("runs/run")
@@ -41,8 +42,18 @@ class RunConfig:
     """Train nothing: evaluate the run saved in --out, with its stored settings."""
     draw: bool = False
     """Train nothing: make the pictures and videos of that run anew, from its last checkpoint."""
+    init_from: Path | None = None
+    """Begin with all that the run in this folder has learned, as far as it fits."""
+    init_level: str = ""
+    """Take only this level of it: manager, worker, worker/manager and so on."""
     tensorboard: bool = False
     """Also write the reports for TensorBoard."""
+    wandb: str = ""
+    """Also send the reports to this project of Weights & Biases."""
+    figure_format: str = "png"
+    """png, pdf or svg."""
+    figure_size: tuple[float, float] | None = None
+    """Width and height in inches; by default each figure's own."""
     data_parallel: bool = False
     """Share one run's environments and batches among all devices."""
     distributed: bool = False
@@ -67,19 +78,26 @@ class RunConfig:
             raise checks.UsageError(f"ADDED names {name}, which is not a setting")
         checks.count(steps=self.steps, report_every=self.report_every, num_seeds=self.num_seeds)
         checks.count(0, seed=self.seed)
+        if self.init_level and self.init_from is None:
+            raise checks.UsageError("init_level names a level of the run in init_from; give that")
         if self.seed + self.num_seeds > 2**32:
             raise checks.UsageError(f"each seed must be below 2**32, but seed is {self.seed}")
         checks.in_range(checkpoint_seconds=self.checkpoint_seconds)
-        entries = (f"{name}={','.join(map(str, values))}" for name, values in self.grid.items())
-        object.__setattr__(self, "sweep", tuple(entries))
-        count = self.num_seeds * math.prod(map(len, self.grid.values()))
+        self.choose("figure_format", ["png", "pdf", "svg"])
+        checks.in_range(1, 50, figure_size=self.figure_size or 1)
+        object.__setattr__(self, "sweep", sweeps.entries(self._swept))
+        count = self.num_seeds * math.prod(map(len, self._swept.values()))
         checks.in_range(1, _MOST_RUNS, **{"the number of runs": count})
-        if self.data_parallel and self.is_sweep:
+        if self.data_parallel and (self.num_seeds > 1 or self.grid):
             raise checks.UsageError("data_parallel is for one run; a sweep uses all devices anyway")
 
     @property
     def grid(self) -> dict[str, list[float]]:
-        """The values of each swept setting."""
+        """The values of each swept float."""
+        return {name: x for name, x in self._swept.items() if isinstance(x[0], float)}
+
+    @property
+    def _swept(self) -> dict[str, list[Any]]:
         return sweeps.parse(self.sweep, type(self)) if len(self.sweep) else {}
 
     @property
@@ -107,6 +125,16 @@ class RunConfig:
             out = Path(self.out, ",".join(f"{name}={value}" for name, value in own.items()))
             found.append(dataclasses.replace(self, **own, num_seeds=1, sweep=(), out=out))
         return found
+
+    def alternatives(self) -> list[Self]:
+        """A configuration for each combination of the swept settings that are not floats."""
+        others = {name: x for name, x in self._swept.items() if name not in self.grid}
+        found, floats = [], sweeps.entries(self.grid)
+        for values in itertools.product(*others.values()) if others else ():
+            own = dict(zip(others, values, strict=True))
+            name = ",".join(f"{name}={quote(str(value), safe='')}" for name, value in own.items())
+            found.append(dataclasses.replace(self, **own, sweep=floats, out=Path(self.out, name)))
+        return found or [self]
 
     def choose(self, field: str, known: Sequence[str]) -> None:
         """For `__post_init__`: refuses an unknown name, and stores a known one as it is listed."""

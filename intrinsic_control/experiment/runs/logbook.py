@@ -56,7 +56,7 @@ def report_row(finished: episodes.Episodes, evaluation: Row, sums: Tree, *, iter
         "episodes": episodes.count(finished),
         "episode_return": episodes.mean_return(finished),
         **evaluation,
-        **{name: float(sums[name]) / iterations for name in sums},
+        **episodes.averaged(sums, iterations),
     }
 
 

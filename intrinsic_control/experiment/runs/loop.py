@@ -1,21 +1,20 @@
 """Alternates training with reports and checkpoints."""
 
 import time
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 
 import jax
 import numpy as np
 
-from intrinsic_control.experiment.runs import interrupts, logbook, progress
+from intrinsic_control.experiment.runs import interrupts, logbook, progress, warm_start
 from intrinsic_control.experiment.runs.logbook import Row
 from intrinsic_control.experiment.runs.session import Session
+from intrinsic_control.experiment.runs.trackers import Logger
 from intrinsic_control.experiment.storage import hosts
-from intrinsic_control.experiment.storage.run_folder import RunFolder
+from intrinsic_control.experiment.training.episodes import INFO
 from intrinsic_control.experiment.training.evaluation import CUT
 
-Logger = Callable[[RunFolder, Row], None]
 _SECONDS_PER_CALL = 0.5  # How long Ctrl-C and the progress bar wait for the device.
 
 
@@ -24,7 +23,8 @@ class Loop:
     session: Session
     signals: interrupts.Signals
     display: progress.Display
-    loggers: list[Logger]
+    trackers: list[Logger]
+    log: Logger | None
 
     def train(self, steps: int) -> None:
         """Goes on from the session's state, or if it has none from the start."""
@@ -34,7 +34,8 @@ class Loop:
             display.say(f"Steps and speeds are those of each of {len(session.books)} runs.")
         self.make_up_report()
         with hosts.together():
-            session.state = session.program.start(session.state if session.saved else None)
+            saved, inherited = (session.state, {}) if session.saved else (None, self._inherited())
+            session.state = session.program.start(saved, inherited)
         with self.signals.held():
             self._iterate(steps)
 
@@ -44,6 +45,17 @@ class Loop:
             with self.signals.held():
                 self.session.begin_writing(self.session.env_steps - 1)
                 self._report()
+
+    def _inherited(self) -> dict[str, np.ndarray]:
+        session, config = self.session, self.session.config
+        if config.init_from is None:
+            return {}
+        like, policy = session.program.shapes, session.books[0].setup.agent.policy
+        if config.is_sweep:
+            like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), like)
+        arrays, remarks = warm_start.fitting(config, like, policy)
+        self.display.say("\n".join(remarks))
+        return arrays
 
     def _iterate(self, steps: int) -> None:
         session, display, config = self.session, self.display, self.session.config
@@ -111,11 +123,14 @@ class Loop:
     def _write_rows(self, evaluations: dict[int, Row]) -> list[Row]:
         session, state, rows = self.session, self.session.state, []
         span = session.iteration - session.reported
+        on_host = session.env.episode_info() if session.env.episode_info else []
         for number, (finished, sums) in session.living((state.episodes, state.metric_sums)):
             found = logbook.report_row(finished, evaluations.get(number, {}), sums, iterations=span)
+            told = on_host[number] if on_host else {}
+            found |= {INFO + name: x for name, x in told.items() if INFO + name not in found}
             rows.append({"env_steps": session.env_steps, **found})
             session.books[number].folder.append_metrics(rows[-1])
-            for log in self.loggers:
+            for log in filter(None, [*self.trackers, self.log]):
                 log(session.books[number].folder, rows[-1])
         return rows
 

@@ -1,7 +1,7 @@
 """Compiles the training of one run or of a whole sweep, and places it on the devices."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from intrinsic_control._core import checks, devices, trees
 from intrinsic_control._core.checks import UsageError
-from intrinsic_control.experiment.runs import sweeps, tracing
+from intrinsic_control.experiment.runs import sweeps, tracing, warm_start
 from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.storage import hosts, stored_arrays
 from intrinsic_control.experiment.storage.run_folder import RunFolder
@@ -44,6 +44,7 @@ class Program:
         agent, trains = make_agent(runs[0]), not (config.evaluate or config.draw)
         checks.count(unroll_length=agent.unroll_length)
         self._first, self._unroll_length = trainer(env, agent), agent.unroll_length
+        self._first_agent = agent
         self.steps_per_iteration = self._first.steps_per_iteration
         if trains:
             limits.check_steps(config.steps, self.steps_per_iteration)
@@ -73,8 +74,9 @@ class Program:
         """How many it takes to reach `env_steps`."""
         return -(-env_steps // self.steps_per_iteration)
 
-    def start(self, saved: TrainState | None) -> TrainState:
-        """Compiles. Gives the first state, or else `saved` ready to go on."""
+    def start(self, saved: TrainState | None, inherited: Mapping[str, Tree] = {}) -> TrainState:
+        """Compiles. Gives `saved` ready to go on, or else the first state, with the arrays that
+        are `inherited` in the place of its own."""
         pool = ThreadPoolExecutor(1)  # The two programs compile side by side.
         first = pool.submit(self._init.lower(self._inputs).compile) if saved is None else None
         pool.shutdown(wait=False)  # Ctrl-C must not wait for it.
@@ -84,7 +86,12 @@ class Program:
         held = trees.nbytes(saved) // jax.process_count()
         devices.require_memory(size - held, what=f"training {self._job}", mend=self._mend)
         if first:
-            return jax.block_until_ready(first.result()(self._inputs))
+            state = first.result()(self._inputs)
+            if inherited:
+                inherit = self._for_all(self._inherit_one)
+                inherit = self._jit(inherit, donate_argnums=1, compiler_options=_RUNS_ONCE)
+                state = inherit(self._inputs, state, inherited)
+            return jax.block_until_ready(state)
         assert saved is not None
         if self._env.restorable:
             return saved
@@ -133,6 +140,10 @@ class Program:
     def _restart_one(self, inputs: Tree, state: TrainState, *_: Tree) -> TrainState:
         key = jax.random.fold_in(run_keys(inputs[0])[0], state.iteration)
         return self._trainer(inputs[1]).restart(key, state)
+
+    def _inherit_one(self, inputs: Tree, state: TrainState, arrays: Tree) -> TrainState:
+        agent = self._agent_with(inputs[1]) if inputs[1] else self._first_agent
+        return warm_start.inherited(run_keys(inputs[0])[0], agent, state, arrays)
 
     def _step_one(self, inputs: Tree, state: TrainState, *_: Tree) -> TrainState:
         return self._trainer(inputs[1]).step(run_keys(inputs[0])[1], state)

@@ -7,12 +7,11 @@ from typing import TypeVar
 
 from intrinsic_control._core import checks
 from intrinsic_control._core.checks import UsageError
-from intrinsic_control.experiment.runs import interrupts, progress, results
+from intrinsic_control.experiment.runs import interrupts, progress, results, trackers
 from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.runs.logbook import Setup
-from intrinsic_control.experiment.runs.loop import Logger, Loop
+from intrinsic_control.experiment.runs.loop import Loop
 from intrinsic_control.experiment.runs.session import Session
-from intrinsic_control.experiment.runs.tensorboard import tensorboard_logger
 from intrinsic_control.experiment.storage import hosts
 from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.training.evaluation import Evaluator
@@ -28,7 +27,7 @@ def run(
     *,
     evaluator: Evaluator | None = None,
     draw: Callable[[Run], None] | None = None,
-    log: Logger | None = None,
+    log: trackers.Logger | None = None,
     until: int | None = None,
 ) -> Run:
     """Trains for `config.steps`, from the newest checkpoint in `config.out` if there is one.
@@ -52,6 +51,8 @@ def run(
         made = agent if isinstance(agent, Agent) else agent(config)
         return made if isinstance(made, Setup) else Setup(made, evaluator, draw)
 
+    if config.alternatives()[0] is not config:
+        raise UsageError("one program sweeps only floats; for other settings, use compare")
     steps = config.steps if until is None else min(until, config.steps)
     checks.count(until=steps)
     session = Session(config, env, make)
@@ -67,11 +68,12 @@ def run(
 
     with (
         session.locked(),
-        tensorboard_logger(config.tensorboard) as board,
+        trackers.tensorboard_logger(config.tensorboard) as board,
+        trackers.wandb_logger(config.wandb, session.folder.path.name) as wandb,
         progress.display(config.steps) as display,
         interrupts.watching(farewell) as signals,
     ):
-        return _train(Loop(session, signals, display, [board, log] if log else [board]), steps)
+        return _train(Loop(session, signals, display, [board, wandb], log), steps)
 
 
 def _train(loop: Loop, steps: int) -> Run:
@@ -96,7 +98,8 @@ def _train(loop: Loop, steps: int) -> Run:
         with hosts.together():
             for book in session.books if hosts.is_first() else ():
                 for row in book.folder.metrics()[-1:]:
-                    loop.loggers[0](book.folder, row)  # TensorBoard may have been added.
+                    for tracker in loop.trackers:  # It may have been added.
+                        tracker(book.folder, row)
     if steps < session.config.steps:
         return session.result({})
 

@@ -23,7 +23,7 @@ class Session:
     state: TrainState
 
     def __init__(self, config: RunConfig, env: Env, make: Callable[[Any], Setup]) -> None:
-        self.started = time.monotonic()
+        self.started, self.env = time.monotonic(), env
         self.config, self.folder, runs = config, RunFolder(config.out), config.runs()
         setups = [make(run) for run in runs[:: config.num_seeds]]
         self.program = Program(

@@ -24,7 +24,14 @@ from intrinsic_control.experiment.storage import checkpoints, files, hosts, sett
 from intrinsic_control.types import Policy, Tree
 
 FORMAT_VERSION = 2
-_OUTPUTS = ("metrics.jsonl", "summary.json", "policy.npz", "checkpoints", "curves.csv")
+_OUTPUTS = (
+    "metrics.jsonl",
+    "summary.json",
+    "policy.npz",
+    "policy.zip",
+    "checkpoints",
+    "curves.csv",
+)
 _OUTPUTS_LIKE = ("*seed=*", "*.earlier.*", "*.png", "*.gif")
 _PACKAGES = ("intrinsic_control", "jax", "flax", "optax", "numpy", "gymnax", "envpool", "mujoco")
 
@@ -63,7 +70,11 @@ class RunFolder:
 
     def runs(self) -> list["RunFolder"]:
         """The folders of a sweep's runs; for a single run, its own."""
-        return [RunFolder(self.path / name) for name in self.description().get("runs", ["."])]
+        description = self.description()
+        if "alternatives" not in description:
+            return [RunFolder(self.path / name) for name in description.get("runs", ["."])]
+        begun = (RunFolder(self.path / name) for name in description["alternatives"])
+        return [run for folder in begun if folder.exists() for run in folder.runs()]
 
     def metrics(self) -> list[dict[str, Any]]:
         """Every whole row of `metrics.jsonl`."""
@@ -124,6 +135,22 @@ class RunFolder:
         if owner._began_in() == 1:
             stored = migrations.by_level(wanted, stored, own, swept=swept)
         return stored_arrays.placed(owner._rebuilt(wanted, stored, path), like), notes
+
+    def arrays(self, like: Tree, policy: Policy) -> dict[str, np.ndarray]:
+        """The newest checkpoint of one run by its paths, whatever its shapes. `like` and `policy`
+        are for one that began in format 1, which must fit them as for `restore`."""
+        description = self.description()
+        if description.keys() & {"runs", "alternatives"}:
+            raise UsageError(f"{self.path} holds several runs; name the folder of one")
+        slot = description.get("slot")
+        owner = self if slot is None else RunFolder(self.path.parent)
+        found = owner._newest_readable(None if slot is None else [slot], shared=False)
+        if found is None:
+            raise UsageError(f"{self.path} holds no checkpoint yet")
+        if owner._began_in() == 1 or slot in found[2].get("ended", ()):
+            state, _ = self.restore(like, policy) or ((), ())
+            return jax.device_get(stored_arrays.named(state))
+        return found[1] if slot is None else trees.index(found[1], (0, ...))
 
     @contextmanager
     def claim(
@@ -213,6 +240,11 @@ class RunFolder:
             own = description | {"config": config, "slot": slot}
             RunFolder(self.path / name).write_json("run.json", own)
         self.write_json("run.json", description | {"runs": names})
+
+    def add_alternatives(self, config: dict[str, Any], names: list[str]) -> None:
+        """Makes this the folder of a comparison, in which each alternative has its own."""
+        self.create(config)
+        self._describe(config=config, alternatives=names)
 
     def update_config(self, *, defaults: Mapping[str, Any] = {}, **fields: Any) -> None:
         """Stores `fields`, and of `defaults` those that the run lacks."""

@@ -18,9 +18,10 @@ import numpy as np
 
 from intrinsic_control._core.checks import UsageError
 
-OF_ONE_CALL = {"out", "evaluate", "draw", "data_parallel", "distributed", "cluster"}
+OF_ONE_CALL = {"out", "evaluate", "draw", "data_parallel", "distributed", "cluster", "wandb"}
 """The settings that a resumed run does not take from `run.json`."""
-MAY_DIFFER = OF_ONE_CALL | {"steps", "checkpoint_seconds", "tensorboard", "from_preset"}
+MAY_DIFFER = OF_ONE_CALL | {"steps", "checkpoint_seconds", "from_preset"}
+MAY_DIFFER |= {"tensorboard", "figure_format", "figure_size"}
 """These choose how far and where a run goes, never what it computes."""
 
 

@@ -24,7 +24,9 @@ def named(tree: Tree) -> dict[str, Array]:
     """The leaves by their paths, with the numbers of each random key in its place."""
     check_names(tree)
     leaves = trees.named(tree).items()
-    return {name: jax.random.key_data(leaf) if _is_key(leaf) else leaf for name, leaf in leaves}
+    return {
+        name: jax.random.key_data(leaf) if trees.is_key(leaf) else leaf for name, leaf in leaves
+    }
 
 
 def rebuilt(
@@ -33,14 +35,16 @@ def rebuilt(
     """The reverse of `named`, for whichever release stored the arrays."""
 
     def plain(leaf: Tree) -> Tree:
-        if _is_key(leaf):
+        if trees.is_key(leaf):
             return jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(leaf.shape, leaf.dtype))
         return leaf if hasattr(leaf, "dtype") else jax.numpy.asarray(leaf)
 
     found = migrations.restored(
         jax.tree.map(plain, like), stored, began_in=began_in, where=where, part=part
     )
-    keys: Tree = {name: leaf.dtype for name, leaf in trees.named(like).items() if _is_key(leaf)}
+    keys: Tree = {
+        name: leaf.dtype for name, leaf in trees.named(like).items() if trees.is_key(leaf)
+    }
     leaves = [
         jax.random.wrap_key_data(leaf, dtype=keys[name]) if name in keys else leaf
         for name, leaf in trees.named(found).items()
@@ -71,7 +75,7 @@ def placed(tree: Tree, like: Tree) -> Tree:
         sharding = places.get(name, next(iter(places.values())))
         if sharding.is_fully_addressable:
             return jax.device_put(leaf, sharding)
-        if _is_key(leaf):
+        if trees.is_key(leaf):
             numbers = place(name, np.asarray(jax.random.key_data(leaf)))
             return jax.random.wrap_key_data(numbers, dtype=leaf.dtype)
         return jax.make_array_from_process_local_data(sharding, np.asarray(leaf))
@@ -83,7 +87,3 @@ def placed(tree: Tree, like: Tree) -> Tree:
 def _sharding(leaf: Tree) -> jax.sharding.Sharding:
     here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
     return getattr(leaf, "sharding", None) or here
-
-
-def _is_key(leaf: Tree) -> bool:
-    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -1,15 +1,20 @@
 """Raw returns of whole episodes, kept on the device."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control._core import counters
-from intrinsic_control.types import Array, TimeStep, Trajectory, Transition
+from intrinsic_control._core import counters, trees
+from intrinsic_control.envs import AchievementEnv
+from intrinsic_control.types import Array, Env, Metrics, TimeStep, Trajectory, Transition
 
 WINDOW = 100
+INFO, _COUNTED = "info/", "episodes_with_info/"
+_MOST_FLAGS = 64
+_NO_RESULTS = {"raw_reward", "game_over", "discount", "task"}
 
 
 class Episodes(NamedTuple):
@@ -50,6 +55,39 @@ def update(episodes: Episodes, trajectory: Trajectory) -> Episodes:
         return Episodes(jnp.where(ended, 0.0, total), recent, finished, laps), None
 
     return jax.lax.scan(once, episodes, raw(trajectory.transitions, trajectory.info))[0]
+
+
+def info_sums(env: Env, trajectory: Trajectory) -> Metrics:
+    """The numbers and the flags in `info`, summed over the steps that end an episode."""
+    ended, entries = raw(trajectory.transitions, trajectory.info)[1], {}
+    for name, x in trees.named(trajectory.info).items():
+        if x.shape == ended.shape and name not in _NO_RESULTS and not trees.is_key(x):
+            entries[name] = x
+        elif x.dtype == bool and x.shape[:-1] == ended.shape and x.shape[-1] <= _MOST_FLAGS:
+            named = name == "achieved" and isinstance(env, AchievementEnv)
+            labels = env.achievements if named else range(x.shape[-1])  # type: ignore[attr-defined]
+            entries |= {f"{name}/{label}": x[..., n] for n, label in enumerate(labels)}
+    if not entries:
+        return {}
+    values = jnp.stack(list(entries.values()), dtype=jnp.float32)
+    counts = ended[None] & (jnp.abs(values) < 1e30)  # A NaN would pass for a divergence.
+    sums = jnp.stack([jnp.where(counts, values, 0.0), counts]).sum((2, 3))
+    return {
+        prefix + name: sums[row, column]
+        for row, prefix in enumerate((INFO, _COUNTED))
+        for column, name in enumerate(entries)
+    }
+
+
+def averaged(sums: Mapping[str, Array], iterations: int) -> dict[str, float | None]:
+    """Summed metrics by the iteration, and those of `info_sums` by the episode."""
+    counts = {x: sums.get(x.replace(INFO, _COUNTED, 1)) for x in sums if x.startswith(INFO)}
+    return {
+        name: float(sums[name]) / float(count) if count else None
+        for name in sums
+        if not name.startswith(_COUNTED)
+        for count in [iterations if counts.get(name) is None else counts[name]]
+    }
 
 
 def mean_return(episodes: Episodes) -> float | None:

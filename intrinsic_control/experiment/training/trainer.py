@@ -63,6 +63,7 @@ def trainer(env: Env, agent: Agent) -> Trainer:
             learn_key, state.agent_state, state.params, timed
         )
         finished = episodes.update(state.episodes, trajectory)
+        metrics = {**metrics, **episodes.info_sums(env, trajectory)}
         return TrainState(state.iteration + 1, params, agent_state, actor, finished, {}), metrics
 
     def init(key: Array) -> TrainState:

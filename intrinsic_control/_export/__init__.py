@@ -1,0 +1,1 @@
+"""A trained policy as a file, which `experiment` writes and `interop` reads."""

@@ -1,0 +1,237 @@
+"""A trained run's policy, for a loop in NumPy."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from intrinsic_control._core import checks, goals
+from intrinsic_control._core.checks import UsageError
+from intrinsic_control._core.specs import Spec
+from intrinsic_control._export import archive, structure
+from intrinsic_control._export.acting import Flags
+from intrinsic_control.envs import host_arrays, spaces
+from intrinsic_control.types import ArrayLike, Tree
+
+_, _FIRST, _COMMANDED, _INTERRUPTS = range(len(Flags._fields))
+
+
+def load_policy(
+    folder: str | Path, *, greedy: bool | None = None, num_envs: int | None = None, seed: int = 0
+) -> "TrainedPolicy":
+    """The policy of the finished run in `folder`, with its normalisers and its memory. It needs no
+    script, runs no code from the folder, and acts on the CPU.
+
+    Args:
+        greedy: every level takes its likeliest choice. By default an agent acts as it is
+            evaluated: greedily if it learns off-policy, and otherwise by sampling.
+        num_envs: act on batches of this size, and not on single observations.
+    """
+    folder = Path(getattr(folder, "path", folder)).expanduser()
+    if not (folder / "run.json").exists():
+        raise UsageError(f"{folder} is no run folder: it holds no run.json")
+    if runs := sorted(path.parent.name for path in folder.glob("*=*/run.json")):
+        raise UsageError(f"{folder} holds several runs; name one, such as {folder / runs[0]}")
+    for name in ("policy.npz", archive.NAME):
+        if not (folder / name).exists():
+            raise UsageError(
+                f"{folder} holds no {name}, which a run writes when it ends. Give the command that "
+                "trained it once more"
+            )
+    description, program = archive.read(folder / archive.NAME)
+    try:
+        with np.load(folder / "policy.npz", allow_pickle=False) as saved:
+            params = [saved[name] for name in description["params"]]
+    except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise UsageError(f"{folder / 'policy.npz'} cannot be read: {error}") from error
+    return TrainedPolicy(description, program, params, greedy=greedy, num_envs=num_envs, seed=seed)
+
+
+class TrainedPolicy:
+    """What `load_policy` gives. Call `reset` as an episode begins, and then `act` at each step."""
+
+    observation_spec: Tree
+    action_spec: Tree
+    option_spec: Tree
+    """The goals that a hierarchy's top level chooses from; otherwise None."""
+    tasks: tuple[str, ...]
+    """A planning agent's."""
+
+    def __init__(
+        self,
+        description: dict[str, Any],
+        program: jax.export.Exported,
+        params: list[np.ndarray],
+        *,
+        greedy: bool | None,
+        num_envs: int | None,
+        seed: int,
+    ) -> None:
+        checks.count(num_envs=1 if num_envs is None else num_envs)
+        checks.count(0, seed=seed)
+        self.observation_spec, self.action_spec, self._command_spec, self._goal_spec = (
+            structure.from_json(description[x])
+            for x in ("observation", "action", "command", "goal")
+        )
+        self.tasks = tuple(description["tasks"])
+        self.option_spec = None if self.tasks else self._command_spec
+        self._greedy = description["greedy"] if greedy is None else bool(greedy)
+        self._batch = () if num_envs is None else (num_envs,)
+        self._cpu = jax.local_devices(backend="cpu")[0]
+        avals = jax.tree.unflatten(program.in_tree, program.in_avals)[0]
+        weights, state, self._obs_avals, _, _, commands = avals
+        if [x.shape for x in params] != [x.shape for x in weights]:
+            raise UsageError(f"policy.npz and {archive.NAME} do not match. {archive.REWRITE}")
+        # Format 1 left bfloat16 to NumPy, which stores it as plain bytes.
+        params = [
+            x.view(y.dtype) if x.dtype == "V2" else x.astype(y.dtype)
+            for x, y in zip(params, weights, strict=True)
+        ]
+
+        def step(*given: Tree) -> Tree:
+            if not self._batch:
+                return program.call(params, *given)
+            return jax.lax.map(lambda own: program.call(params, *own), given)
+
+        self._step, self._x64 = jax.jit(step), description["x64"]
+        self._state = [np.zeros((*self._batch, *x.shape), x.dtype) for x in state]
+        self._command = [np.zeros((*self._batch, *x.shape), x.dtype) for x in commands]
+        self._action_tree = jax.tree.structure(self.action_spec)
+        self._everywhere = np.ones(self._batch, bool)
+        self._flags = np.zeros((*self._batch, len(Flags._fields)), bool)
+        self._task: Tree = None
+        self._noted: Tree = None
+        self.reset(seed=seed)
+
+    def reset(
+        self, task: Any = None, *, where: ArrayLike | None = None, seed: int | None = None
+    ) -> None:
+        """Begins an episode, in a batch only `where` that is true.
+
+        Args:
+            task: for a planning agent a name from `tasks`, or one for each environment; without
+                it, the agent chooses. For a goal-conditioned one, the goal that takes the place of
+                that in the observations.
+            seed: of the random choices from here on.
+        """
+        begins = self._everywhere if where is None else host_arrays.to_numpy(where).astype(bool)
+        checks.shape(self._batch, where=begins)
+        if task is not None and self.tasks:
+            names = np.broadcast_to(np.asarray(task, object), self._batch)
+            numbers = [self._number(x) for x in names.flat]
+            self._command = [
+                np.where(begins, np.array(numbers, np.int32).reshape(self._batch), *self._command)
+            ]
+        elif task is not None:
+            if not goals.is_in(self.observation_spec):
+                raise UsageError("this agent takes no task; a hierarchy's `act` takes an option")
+            if self._task is None and not begins.all():
+                raise UsageError("the first task must be given for all environments")
+            new = self._conformed(goals.desired(self.observation_spec), task, "task")
+            old = new if self._task is None else self._task
+            self._task = jax.tree.map(lambda x, y: _where(begins, x, y), new, old)
+        elif begins.all():
+            self._task = None
+        if seed is not None:
+            like = self._state[0]
+            words = np.random.SeedSequence(seed).generate_state(like.size).reshape(like.shape)
+            self._state = jax.device_put([words, *self._state[1:]], self._cpu)
+        fresh = Flags(self._greedy, True, bool(self.tasks) and task is not None, False)
+        self._flags = np.where(begins[..., None], fresh, self._flags)
+
+    def act(
+        self, obs: Tree, reward: ArrayLike = 0.0, *, option: Tree = None, anew: bool = False
+    ) -> Tree:
+        """The action for `obs`, which is as the environment gives it. Frames may have their
+        channels first or last.
+
+        Args:
+            reward: of the step that led to `obs`. Recurrent policies read it.
+            option: the goal for a hierarchy's worker to follow, in place of its manager's choice.
+            anew: the options under way end, as they do whenever `option` changes.
+        """
+        if self._task is not None and isinstance(obs, Mapping):
+            obs = goals.replaced(dict.fromkeys(self.observation_spec) | dict(obs), self._task)
+        seen = jax.tree.leaves(self._conformed(self.observation_spec, obs, "obs"))
+        seen = [
+            host_arrays.narrowed(x, y.dtype) for x, y in zip(seen, self._obs_avals, strict=True)
+        ]
+        flags, command = self._flags.copy(), self._command
+        if not self.tasks and (option is not None or flags[..., _COMMANDED].any()):
+            command = self._commanding(flags, option)
+        elif option is not None:
+            raise UsageError("a planning agent takes no option; give `reset` a task")
+        flags[..., _INTERRUPTS] |= anew
+        earned = np.broadcast_to(host_arrays.to_numpy(reward), self._batch) * ~flags[..., _FIRST]
+        if not np.isfinite(earned).all():
+            raise UsageError(f"reward must be finite, but is {reward}")
+        with jax.enable_x64(self._x64):
+            found = self._step(self._state, seen, np.float32(earned), flags, command)
+        (self._state, action, *self._noted), self._command = found, command
+        action = [np.array(x)[()] for x in action]  # It waits, so the inputs are free again.
+        self._flags = flags & Flags(True, False, True, False)
+        return jax.tree.unflatten(self._action_tree, action)
+
+    @property
+    def option(self) -> Tree:
+        """The goal that the last action followed; None for a flat agent, or before any."""
+        if self._noted is None or self._goal_spec is None:
+            return None
+        leaves = [np.array(x)[()] for x in self._noted[0]]
+        return jax.tree.unflatten(jax.tree.structure(self._goal_spec), leaves)
+
+    @property
+    def decided(self) -> Any:
+        """Whether the last action was the first of an option."""
+        return np.array(self._noted[1])[()] if self._noted else ~self._everywhere[()]
+
+    def _commanding(self, flags: np.ndarray, option: Tree) -> list[np.ndarray]:
+        """The command. It sets `flags`: a new one ends the options under way."""
+        was, command = flags[..., _COMMANDED].copy(), self._command
+        if option is None:
+            flags[..., _COMMANDED], flags[..., _INTERRUPTS] = False, was
+            return command
+        if self.option_spec is None:
+            raise UsageError("this agent is no hierarchy, so it takes no option")
+        given = jax.tree.leaves(self._conformed(self.option_spec, option, "option"))
+        given = [x.astype(y.dtype) for x, y in zip(given, command, strict=True)]
+        moved = [(x != y).reshape(*self._batch, -1) for x, y in zip(given, command, strict=True)]
+        flags[..., _COMMANDED], flags[..., _INTERRUPTS] = (
+            True,
+            ~was | np.concatenate(moved, -1).any(-1),
+        )
+        return given
+
+    def _number(self, task: Any) -> int:
+        if isinstance(task, str):
+            return checks.choice("task", task, self.tasks)
+        checks.count(0, task=task)
+        checks.in_range(0, len(self.tasks) - 1, task=task)
+        return task
+
+    def _conformed(self, spec: Tree, value: Tree, name: str) -> Tree:
+        def laid_out(like: Spec, leaf: Any) -> np.ndarray:
+            array, shape = host_arrays.to_numpy(leaf), (*self._batch, *like.shape)
+            if array.shape == shape:
+                return array
+            if array.ndim >= 3 and np.moveaxis(array, -3, -1).shape == shape:
+                return np.moveaxis(array, -3, -1)
+            return array.reshape(shape) if array.squeeze().shape == _squeezed(shape) else array
+
+        try:
+            value = jax.tree.map(laid_out, spec, spaces.arranged(spec, value))
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"{name} does not fit its space: {error}") from error
+        return host_arrays.conform(spec, value, name, self._everywhere)
+
+
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(size for size in shape if size != 1)
+
+
+def _where(rows: np.ndarray, new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    return np.where(rows.reshape(rows.shape + (1,) * (new.ndim - rows.ndim)), new, old)
