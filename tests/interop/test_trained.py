@@ -23,7 +23,7 @@ def train(out, env, agent, steps=64, **settings):
 @pytest.fixture(scope="module")
 def hierarchy(tmp_path_factory):
     """Recurrent at both levels, with a normaliser."""
-    env, a2c = envs.from_gymnax("CartPole-v1", num_envs=4), learners.a2c(optax.adam(1e-2))
+    env, a2c = envs.from_gymnax("CartPole-v1", num_envs=4), learners.a2c(optax.adam(1e-5))
     worker = networks.lstm_policy(env.action_spec, num_goals=3, width=8, head_per_goal=True)
     agent = agents.hierarchy(
         agents.level(networks.lstm_policy(3, width=8), a2c, terminate=options.after(3)),
@@ -142,7 +142,7 @@ def test_a_policy_that_calls_python_costs_its_run_nothing_but_the_export(tmp_pat
 
     env = envs.point_mass(num_envs=2)
     assert train(tmp_path, env, copying(env.action_spec, choose)).summary["env_steps"] == 64
-    with pytest.raises(ValueError, match="could not be exported.*callback"):
+    with pytest.raises(ValueError, match=r"could not be exported.*callback"):
         interop.load_policy(tmp_path)
 
 
@@ -159,7 +159,7 @@ def test_a_program_that_calls_out_is_refused_and_a_lost_one_is_written_again(tmp
     with pytest.raises(ValueError, match="would call made_up"):
         interop.load_policy(tmp_path)
     (tmp_path / "policy.zip").unlink()
-    with pytest.raises(ValueError, match="holds no policy.zip"):
+    with pytest.raises(ValueError, match=r"holds no policy\.zip"):
         interop.load_policy(tmp_path)
     train(tmp_path, env, agent)
     assert interop.load_policy(tmp_path).action_spec.shape == (2,)
