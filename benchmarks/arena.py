@@ -15,6 +15,8 @@ from intrinsic_control.experiment import RunFolder
 VARIANTS = {
     "full": "",
     "shuffled": "--shuffle-seed={seed}",
+    "attention": "--generator=attention",
+    "poster": "--planner=poster",
     "oracle": "--oracle",
     "no-surprise": "--no-surprise",
     "uniform-selector": "--uniform-selector",
@@ -45,7 +47,10 @@ def table_row(variant: str, folders: list[RunFolder]) -> list[str]:
             for task in ("locomotion", "tool", "heavy", "fifty", "random")
         ),
         f"{right}/{len(folders)}",
-        f"{np.median([summary['selection']['random'] for summary in summaries]):.2f}",
+        " ".join(
+            f"{np.median([summary['selection'][task] for summary in summaries]):.2f}"
+            for task in ("fifty", "random")
+        ),
     ]
 
 
@@ -66,12 +71,12 @@ def main(
     out: Path = Path("runs/arena"),
     seeds: tuple[int, ...] = (0, 1, 2, 3, 4),
     variants: tuple[str, ...] = tuple(VARIANTS),
-    steps: int = 800_000,
+    steps: int = 250_000,
     jobs: int = 1,
 ) -> None:
     commands = {name: f"benchmarks.ablations {VARIANTS[name]}" for name in variants}
     runs = launch.train_all(commands, out=out, seeds=seeds, steps=steps, jobs=jobs)
-    header = ["Agent", "Median", "Each seed", "Steps to 0.62", "Success by task", "Plans", "Random"]
+    header = ["Agent", "Median", "Each seed", "Steps to 0.62", "Success by task", "Plans", "Chosen"]
     launch.print_table(header, [table_row(variant, folders) for variant, folders in runs.items()])
     curves(runs).savefig(out / "arena.png", dpi=100)
 

@@ -46,7 +46,18 @@ def of_task_graphs(scale: int) -> dict[str, Case]:
     graph = tg.TaskGraph({f"{i}": f"{i // 2}" if i else None for i in range(count)})
     selector, planner, done = tg.bandit_selector(count), tg.learned_planner(count), graph.mask("0")
     attempt = tg.Attempt(graph.plan(count - 1), np.True_, np.float32(0.5), floats(count))  # type: ignore[arg-type]
+    progress, prober, evidence = (
+        tg.progress_selector(count),
+        tg.prerequisite_planner(count),
+        tg.no_evidence(count),
+    )
+    for _ in range(50):
+        evidence = tg.record_episode(evidence, np.where(floats(count) < 0.7, np.arange(count), -1))
     return {
+        "record_episode": (tg.record_episode, (evidence, np.arange(count))),
+        "infer_prerequisites": (tg.infer_prerequisites, (evidence,)),
+        "prerequisite_planner.explore": (prober.explore, (KEY, prober.init(), 1)),
+        "progress_selector.update": (progress.update, (progress.init(), attempt)),
         "TaskGraph.step": (graph.step, (done, ~done)),
         "TaskGraph.plan": (graph.plan, (count - 1, done)),
         "sample_task": (tg.sample_task, (KEY, floats(count))),

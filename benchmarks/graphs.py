@@ -66,7 +66,7 @@ def family(out: Path, worlds: tuple[int, ...], jobs: int) -> None:
     launch.print_table(header, table)
 
 
-def selectors(out: Path, worlds: tuple[int, ...], jobs: int, steps: int = 150_000) -> None:
+def selectors(out: Path, worlds: tuple[int, ...], jobs: int) -> None:
     """The steps until every possible task succeeds 90% of the time, among eight distractors."""
 
     def arrival(world: int, folder: RunFolder) -> float:
@@ -74,9 +74,9 @@ def selectors(out: Path, worlds: tuple[int, ...], jobs: int, steps: int = 150_00
         return next((x["env_steps"] for x in folder.metrics() if worst(x, truth) >= 0.9), np.inf)
 
     command = "benchmarks.ablations --env=objects --env-options world={seed} objects=12"
-    command += " distractors=8 --evaluation-episodes=30 --report-every=4000"
+    command += " distractors=8 --evaluation-episodes=20 --report-every=6400"
     commands = {"progress": command, "uniform": f"{command} --uniform-selector"}
-    runs = launch.train_all(commands, out=out, seeds=worlds, steps=steps, jobs=jobs)
+    runs = launch.train_all(commands, out=out, seeds=worlds, steps=76_800, jobs=jobs)
     found = {name: [*map(arrival, worlds, folders)] for name, folders in runs.items()}
     launch.print_table(
         ["Selector", "Median steps", "Each world"],

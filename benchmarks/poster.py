@@ -36,8 +36,8 @@ def commands(env: str) -> dict[str, str]:
     flat = f"{REPORTS[env]} {WORKER[env]} {SHARED}"
     sac = f"examples.sac {flat} --discount=0.92 --entropy-per-dimension={ENTROPY[env]}"
     return {
-        "cwyc": f"examples.control_what_you_can {REPORTS[env]}",
-        "oracle": f"benchmarks.ablations {REPORTS[env]} --oracle",
+        "cwyc": f"examples.control_what_you_can {REPORTS[env]} --planner=poster",
+        "oracle": f"benchmarks.ablations {REPORTS[env]} --planner=poster --oracle",
         "hiro": f"examples.hiro {flat} {HIRO[env]} --horizon=5 --discount=0.8",
         "icm-s": f"{sac} --bonus=surprise",
         "icm-e": f"{sac} --bonus=error",
