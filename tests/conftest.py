@@ -14,10 +14,6 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 # The examples would otherwise fill the user's cache folder.
 os.environ["JAX_COMPILATION_CACHE_DIR"] = ""
 jax.config.update("jax_compilation_cache_dir", "")
-if jax.__version__.startswith("0.10."):  # Later versions lack these quicker code generators.
-    os.environ["XLA_FLAGS"] = (
-        f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_use_fusion_emitters=false"
-    )
 # For the tests of several devices. Others use the first.
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
