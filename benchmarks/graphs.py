@@ -77,7 +77,7 @@ def selectors(out: Path, worlds: tuple[int, ...], jobs: int) -> None:
     command += " distractors=8 --evaluation-episodes=20 --report-every=6400"
     commands = {"progress": command, "uniform": f"{command} --uniform-selector"}
     runs = launch.train_all(commands, out=out, seeds=worlds, steps=76_800, jobs=jobs)
-    found = {name: [*map(arrival, worlds, folders)] for name, folders in runs.items()}
+    found = {name: [*map(arrival, worlds, folders, strict=True)] for name, folders in runs.items()}
     launch.print_table(
         ["Selector", "Median steps", "Each world"],
         ([x, f"{np.median(y):,.0f}", " ".join(f"{z:,.0f}" for z in y)] for x, y in found.items()),

@@ -49,8 +49,6 @@ def main(
     """
     # The networks are so small that optimizing a program takes longer than running it.
     jax.config.update("jax_disable_most_optimizations", True)
-    # Later versions of JAX lack these code generators, which compile three times as fast.
-    quicker = {"xla_cpu_use_fusion_emitters": False} if jax.__version__.startswith("0.10.") else {}
     keys = jax.vmap(jax.random.key)(jnp.array(seeds))
     folder = out / f"{steps} steps, seeds {' '.join(map(str, seeds))}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -58,7 +56,7 @@ def main(
     def train(cell: Cell, keys: Array) -> tuple[Array, Tree]:
         given = skills() if cell.worker == "frozen" else None
         each_seed = jax.vmap(partial(probe.train, cell=cell, steps=steps))
-        return jax.jit(each_seed, compiler_options=quicker)(keys, given)
+        return jax.jit(each_seed)(keys, given)
 
     @cache
     def skills() -> Tree:

@@ -13,7 +13,7 @@ Under `jit` with the buffer donated, or inside `scan`, `add` writes in place.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -54,7 +54,7 @@ class Slots(NamedTuple):
     """Its newest."""
 
 
-Sampler: TypeAlias = Callable[[Array, Buffer, int], Tree]
+type Sampler = Callable[[Array, Buffer, int], Tree]
 """(key, buffer, size) -> transitions [size, ...]"""
 
 

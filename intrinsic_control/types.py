@@ -50,7 +50,7 @@ class TimeStep(NamedTuple):
     def done(self) -> Array:
         return self.terminated | self.truncated
 
-    def described(self, specs: Specs | None) -> "TimeStep":
+    def described(self, specs: Specs | None) -> TimeStep:
         """The same timestep with other `info["specs"]`, or with none."""
         info = {name: x for name, x in (self.info or {}).items() if not isinstance(x, Specs)}
         return self._replace(info=info if specs is None else {**info, "specs": specs})
@@ -129,14 +129,14 @@ class Transition(NamedTuple):
         return self.terminated | self.truncated
 
     @classmethod
-    def between(cls, obs: Tree, action: Tree, result: TimeStep) -> "Transition":
+    def between(cls, obs: Tree, action: Tree, result: TimeStep) -> Transition:
         """The step that led from `obs` to `result`."""
         return cls(
             obs, action, result.reward, result.final_obs, result.terminated, result.truncated
         )
 
     @classmethod
-    def blank(cls, obs: Tree, action: Tree) -> "Transition":
+    def blank(cls, obs: Tree, action: Tree) -> Transition:
         """A batch with the right shapes, to build buffers and networks from."""
         never = jax.numpy.zeros(len(jax.tree.leaves(obs)[0]), bool)
         return cls(obs, action, never.astype(np.float32), obs, never, never)

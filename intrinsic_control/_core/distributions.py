@@ -94,7 +94,7 @@ class Categoricals(NamedTuple):
 class Product(NamedTuple):
     """Independent distributions over the parts of one action."""
 
-    parts: tuple["Distribution", ...]
+    parts: tuple[Distribution, ...]
 
     def sample(self, key: Array) -> Tree:
         keys = jax.random.split(key, len(self.parts))
@@ -114,7 +114,7 @@ class Levels(NamedTuple):
     """For a learner: the distributions of levels that act at the same steps, each for its own
     reward. Its results are [..., levels]."""
 
-    parts: tuple["Distribution", ...]
+    parts: tuple[Distribution, ...]
 
     def log_prob(self, samples: Tree) -> Array:
         return jnp.stack([x.log_prob(y) for x, y in zip(self.parts, samples, strict=True)], -1)

@@ -7,7 +7,7 @@ learns the spec when it is initialized, and keeps what it needs of that among it
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,6 @@ from intrinsic_control.types import Array, Box, Discrete, Specs, TimeStep, Tree
 
 Features = Callable[[Tree], Array]
 """(a batch of observations) -> [N, F]"""
-Function = TypeVar("Function", bound=Callable)
 
 SMALLEST_GREY_FRAME = 48  # With two axes, anything smaller is more likely a table than a picture.
 _WRAPPED = "wrapped"
@@ -55,7 +54,7 @@ class Reader:
         encoded = [one_hot(kind, x) if isinstance(kind, Categories) else x for kind, x in pairs]
         return jax.tree.unflatten(structure, encoded)
 
-    def with_four_stacked(self) -> "Reader":
+    def with_four_stacked(self) -> Reader:
         """This reader, once it is known that a frame with four channels is a stack."""
         return replace(
             self,
@@ -89,7 +88,7 @@ def reader_for(timestep: TimeStep, features: Features = trees.flatten) -> Reader
     return reader(masks.inputs(spec_of(timestep))) if prepared else None
 
 
-def takes_one_hot(features: Function) -> Function:
+def takes_one_hot[Function: Callable](features: Function) -> Function:
     """Marks `features` as a function that wants its categories one-hot."""
     features.takes_one_hot = True  # type: ignore[attr-defined]
     return features
@@ -173,7 +172,7 @@ def spec_of(timestep: TimeStep) -> Tree:
             return own
         return replace(own, stack=given.stack) if isinstance(given, Box) else given
 
-    return jax.tree.unflatten(structure, map(merged, plain, declared))
+    return jax.tree.unflatten(structure, map(merged, plain, declared, strict=True))
 
 
 def spec_of_view(spec: Tree, obs: Tree, view: Tree, *, axes: int = 1) -> Tree:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import jax
 
@@ -10,10 +9,8 @@ from intrinsic_control._core import encoding, goals, masks, observations, trees
 from intrinsic_control._core.normalizer import Normalizer
 from intrinsic_control.types import Array, Network, Policy, TimeStep, Tree
 
-AnyPolicy = TypeVar("AnyPolicy", bound=Policy)
 
-
-def viewing(view: Callable[[Tree], Tree], policy: AnyPolicy) -> AnyPolicy:
+def viewing[AnyPolicy: Policy](view: Callable[[Tree], Tree], policy: AnyPolicy) -> AnyPolicy:
     """`policy` on `view(a batch of observations)`, with the same parameters. An actor-critic's
     `replay` still takes what it is shown."""
 
@@ -96,6 +93,6 @@ class Front:
         if own is not timestep:
             spec = goals.joined(observations.spec_of(seen), observations.spec_of(timestep)["goal"])
             both = timestep.obs["goal"], timestep.final_obs["goal"]
-            views = map(goals.joined, (seen.obs, seen.final_obs), both)
+            views = map(goals.joined, (seen.obs, seen.final_obs), both, strict=True)
             seen = observations.shown(seen, *views, spec=spec)
         return seen, found.activations

@@ -55,7 +55,7 @@ def feudal(
             numbers = choices._replace(sample=None, context=None)
             return experience(stream._replace(transitions=steps), numbers, following)
 
-        each = map(of_level, both, (after.manager, after.worker))
+        each = map(of_level, both, (after.manager, after.worker), strict=True)
         batch = jax.tree.map(lambda *pair: jnp.stack(pair, -1), *each)
         return batch._replace(
             obs={"obs": stream.transitions.obs, "goal": now.goal},

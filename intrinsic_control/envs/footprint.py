@@ -1,13 +1,10 @@
 """Refuses a batch of environments that would not fit in memory, before it is built."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import psutil
 
 from intrinsic_control._core import devices
-
-Sample = TypeVar("Sample")
 
 _HARMLESS = 2**27  # Bytes for which no device is asked, since asking starts JAX's backend.
 _MEASURABLE = 2**25  # Growth of the process that stands clear of the allocator's noise.
@@ -21,7 +18,7 @@ def require_room(count: int, bytes_each: float, *, on_host: bool = False) -> Non
         devices.require_memory(int(count * bytes_each), what=what, mend=mend, on_host=on_host)
 
 
-def sample_within_room(count: int, build: Callable[[int], Sample]) -> list[Sample]:
+def sample_within_room[Sample](count: int, build: Callable[[int], Sample]) -> list[Sample]:
     """Simulators do not state their size, so this weighs growing samples from `build(size)`, and
     refuses `count` by their weight. It returns the samples: a sixteenth of `count` at most."""
     if count < 16 * _SAMPLED_SHARE:

@@ -29,7 +29,7 @@ def arranged(like: Tree, value: Any) -> Tree:
     if isinstance(like, tuple | list):
         if isinstance(value, Mapping) or len(value) != len(like):
             raise ValueError(f"expected a tuple of {len(like)} parts")
-        return getattr(like, "_make", type(like))(map(arranged, like, value))
+        return getattr(like, "_make", type(like))(map(arranged, like, value, strict=True))
     return value
 
 

@@ -63,7 +63,7 @@ class Recipe(NamedTuple):
             return (jax.random.key_data(key), after), metrics
 
         try:
-            device = jax.sharding.SingleDeviceSharding(
+            device = jax.sharding.make_single_device_sharding(
                 jax.local_devices(backend=self.device.lower())[0]
             )
         except RuntimeError as error:

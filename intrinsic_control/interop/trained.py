@@ -22,7 +22,7 @@ _, _FIRST, _COMMANDED, _INTERRUPTS = range(len(Flags._fields))
 
 def load_policy(
     folder: str | Path, *, greedy: bool | None = None, num_envs: int | None = None, seed: int = 0
-) -> "TrainedPolicy":
+) -> TrainedPolicy:
     """The policy of the finished run in `folder`, with its normalisers and its memory. It needs no
     script, runs no code from the folder, and acts on the CPU.
 

@@ -111,7 +111,7 @@ class _Objective(NamedTuple):
     entropy_weight: Scalar
     standardize_advantages: bool
 
-    def checked(self) -> "_Objective":
+    def checked(self) -> _Objective:
         checks.in_range(0, 1, discount=self.discount, gae_lambda=self.gae_lambda)
         checks.in_range(value_weight=self.value_weight, entropy_weight=self.entropy_weight)
         return self

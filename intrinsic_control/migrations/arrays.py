@@ -64,7 +64,9 @@ class _Source:
         if children and not children[0][0]:
             return self.array(like, self.separator.join(path))
         paths = [(*path, jax.tree_util.keystr(key, simple=True)) for key, _ in children]
-        return jax.tree.unflatten(structure, map(self.fill, (x for _, x in children), paths))
+        return jax.tree.unflatten(
+            structure, map(self.fill, (x for _, x in children), paths, strict=True)
+        )
 
     def array(self, like: Tree, name: str, *, any_shape: bool = False) -> np.ndarray:
         if name not in self.stored:

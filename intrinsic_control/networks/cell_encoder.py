@@ -64,7 +64,12 @@ def cell_encoder(
         }
 
     def apply(params: Tree, obs: Tree) -> Array:
-        parts = map(dense.apply_in_bfloat16, params["first"], jax.tree.leaves(inputs(params, obs)))
+        parts = map(
+            dense.apply_in_bfloat16,
+            params["first"],
+            jax.tree.leaves(inputs(params, obs)),
+            strict=True,
+        )
         x = _activated(jax.tree.reduce(jnp.add, list(parts)))
         for layer in params["later"]:
             x = _activated(dense.apply_in_bfloat16(layer, x))

@@ -17,7 +17,7 @@ def observation_encoder(size: int, *, width: int = 256) -> Network:
 
     def init(key: Array, obs: Tree) -> Tree:
         if isinstance(obs, tuple):
-            return list(map(init, jax.random.split(key, len(obs)), obs))
+            return list(map(init, jax.random.split(key, len(obs)), obs, strict=True))
         grey = obs.ndim == 3 and min(obs.shape[1:]) >= observations.SMALLEST_GREY_FRAME
         if grey or observations.is_frame(obs.shape[1:]) or observations.is_stack(obs.shape[1:]):
             return for_frames.init(key, observations.as_frames(obs))
@@ -25,7 +25,10 @@ def observation_encoder(size: int, *, width: int = 256) -> Network:
 
     def apply(params: Tree, obs: Tree) -> Array:
         if isinstance(obs, tuple):
-            return jax.tree.reduce(jnp.add, list(map(apply, params, obs))) / len(obs) ** 0.5
+            return (
+                jax.tree.reduce(jnp.add, list(map(apply, params, obs, strict=True)))
+                / len(obs) ** 0.5
+            )
         if "convolutions" in params:
             return for_frames.apply(params, observations.as_frames(obs)).activations["hidden"]
         return for_vectors.apply(params, obs.reshape(len(obs), -1))

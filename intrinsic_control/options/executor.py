@@ -90,7 +90,7 @@ class Hierarchy(Policy):
     hide_goal: bool
     test_share: Scalar | None
     target_encoder: bool
-    rebuilt: Callable[..., "Hierarchy"]
+    rebuilt: Callable[..., Hierarchy]
     """`call_and_return` again, with the arguments given in place of this one's."""
 
 
@@ -174,7 +174,9 @@ def call_and_return(
     def for_worker(params: Tree, seen: TimeStep, asked: TimeStep, *new_and_old: Tree) -> TimeStep:
         spec = manager.action_spec(params["manager"], asked)
         spec = observations.plain_spec(new_and_old[0]) if spec is None else spec
-        views = map(goals.joined, (below(seen.obs), below(seen.final_obs)), new_and_old)
+        views = map(
+            goals.joined, (below(seen.obs), below(seen.final_obs)), new_and_old, strict=True
+        )
         spec = goals.joined(below(observations.spec_of(seen)), spec)
         return observations.shown(seen, *views, spec=spec)
 

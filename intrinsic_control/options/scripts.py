@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +10,10 @@ from intrinsic_control._core import checks, masks, trees
 from intrinsic_control._core.actor_critic import ActorCritic, Choice
 from intrinsic_control.types import Array, Policy, TimeStep, Tree
 
-Worker = TypeVar("Worker", bound=Policy)
 
-
-def with_scripts(worker: Worker, scripts: Mapping[int, Callable[[Array, Tree], Tree]]) -> Worker:
+def with_scripts[Worker: Policy](
+    worker: Worker, scripts: Mapping[int, Callable[[Array, Tree], Tree]]
+) -> Worker:
     """`worker`, except that under goal k the action is `scripts[k](key, obs)`.
 
     A script sees one environment's embedding, which without an encoder is the observation. An

@@ -3,7 +3,6 @@
 import graphlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +15,11 @@ from intrinsic_control.types import Array, ArrayLike, Tree
 
 @dataclass(frozen=True)
 class _Combination:
-    parts: tuple["Prerequisite", ...]
+    parts: tuple[Prerequisite, ...]
     needs_all: bool
 
 
-Prerequisite: TypeAlias = str | _Combination | None
+type Prerequisite = str | _Combination | None
 
 
 def all_of(*parts: Prerequisite) -> Prerequisite:

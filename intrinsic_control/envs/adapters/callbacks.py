@@ -1,7 +1,7 @@
 """Calls a simulator on the host from traced code."""
 
 from collections.abc import Callable
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import jax
 import jax.numpy as jnp
@@ -70,7 +70,7 @@ def _packed(inputs: Tree) -> tuple[list[Array], Callable[..., Tree]]:
         return [], lambda: inputs
     leaves = [jnp.asarray(leaf) for leaf in leaves]
     like, sizes = [(x.dtype, x.shape) for x in leaves], [x.size * x.dtype.itemsize for x in leaves]
-    places = list(map(slice, accumulate(sizes, initial=0), accumulate(sizes)))
+    places = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
     def unpack(packed: Array) -> Tree:
         raw, each = np.asarray(packed), zip(places, like, strict=True)

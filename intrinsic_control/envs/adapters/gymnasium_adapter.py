@@ -68,7 +68,7 @@ def from_gymnasium(
         leaves, structure = jax.tree.flatten(jax.tree.map(_own, action_spec, action_spaces, action))
         actions = (jax.tree.unflatten(structure, row) for row in zip(*leaves, strict=True))
         obs, final_obs, rows = map(
-            list, zip(*map(step_one, range(len(copies)), copies, actions), strict=True)
+            list, zip(*map(step_one, range(len(copies)), copies, actions, strict=True), strict=True)
         )
         reward, terminated, truncated, *entries = np.transpose(rows)
         found = dict(zip(names, entries, strict=True))

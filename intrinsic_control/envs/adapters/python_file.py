@@ -40,7 +40,7 @@ def has_moved(old: str, new: str) -> bool:
         return False
     try:
         return filecmp.cmp(old_file, new_file, shallow=False)
-    except (OSError, ValueError):  # If the new one is missing, `build` says so.
+    except OSError, ValueError:  # If the new one is missing, `build` says so.
         return True
 
 

@@ -79,7 +79,7 @@ def plot_curves(
     xlabel: str = "environment steps",
     ylabel: str | None = None,
     size: tuple[float, float] | None = None,
-) -> "Figure":
+) -> Figure:
     """Each group's interquartile mean, within its interval. `labels` replace the legend's, in the
     order of the groups, and `size` is in inches."""
     from matplotlib.ticker import EngFormatter  # Slow to import.

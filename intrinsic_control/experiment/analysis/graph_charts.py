@@ -34,7 +34,7 @@ def prerequisites(
 
 def _table(axes: Axes, names: list[str], confidence: np.ndarray) -> None:
     axes.figure.colorbar(axes.imshow(confidence, cmap="Blues", vmin=0, vmax=1), shrink=0.6)
-    for row, column in np.argwhere(confidence > 0):
+    for row, column in np.argwhere(confidence > 0).tolist():
         value = confidence[row, column]
         colour = "white" if value > 0.6 else "black"
         axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, size=7)

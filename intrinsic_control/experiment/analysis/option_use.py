@@ -90,7 +90,7 @@ def option_pictures(
     return draw
 
 
-def plot_options(use: OptionUse, names: Sequence[str] = ()) -> "Figure":
+def plot_options(use: OptionUse, names: Sequence[str] = ()) -> Figure:
     """The options in time, their lengths, and the commonest at each position if that is known."""
     from matplotlib import colors  # Slow to import.
 

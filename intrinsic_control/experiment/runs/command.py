@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import jax
 import platformdirs
@@ -16,11 +16,10 @@ from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.runs.logbook import Diverged
 from intrinsic_control.experiment.storage import files
 
-Config = TypeVar("Config", bound=RunConfig)
 _CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES
 
 
-def command_line(
+def command_line[Config: RunConfig](
     main: Callable[[Config], Any], config_type: type[Config], *, presets: Mapping[str, str] = {}
 ) -> None:
     """Calls `main` with the configuration that the flags give, and turns errors into messages.

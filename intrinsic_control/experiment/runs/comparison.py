@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from intrinsic_control.experiment.analysis import curves
 from intrinsic_control.experiment.runs.config import RunConfig
@@ -10,10 +10,8 @@ from intrinsic_control.experiment.runs.logbook import Diverged
 from intrinsic_control.experiment.storage import hosts
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 
-Config = TypeVar("Config", bound=RunConfig)
 
-
-def compare(config: Config, main: Callable[[Config], Any]) -> None:
+def compare[Config: RunConfig](config: Config, main: Callable[[Config], Any]) -> None:
     """Calls `main` with each of `config.alternatives()` in turn, and draws them in one figure.
 
     Each has a folder within `config.out`, and goes on where it was stopped. One that diverges does

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from intrinsic_control import envs
 from intrinsic_control._core import checks
@@ -77,10 +77,9 @@ class ControlConfig(TaskConfig):
         return envs.paid_for_progress(env, unit=self.radius(env)) if self.progress_reward else env
 
 
-Config = TypeVar("Config", bound=ControlConfig)
-
-
-def run_control(config: Config, make_agent: Callable[[Config, Env], Agent]) -> Run:
+def run_control[Config: ControlConfig](
+    config: Config, make_agent: Callable[[Config, Env], Agent]
+) -> Run:
     """Trains `make_agent(config, env)`, and evaluates it on fresh episodes at each report."""
     if "goal_radius" in config.grid and config.progress_reward:
         raise checks.UsageError("goal_radius scales the environment's reward; it cannot be swept")

@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
@@ -13,7 +13,6 @@ from intrinsic_control.experiment.runs.config import RunConfig, settings_with_co
 from intrinsic_control.experiment.storage import settings
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 
-Config = TypeVar("Config", bound=RunConfig)
 _NUMBERS = ConstructorRegistry()
 
 
@@ -30,7 +29,9 @@ def _integers(info: PrimitiveTypeInfo) -> PrimitiveConstructorSpec | None:
     )
 
 
-def parse(flags: list[str], config_type: type[Config], presets: Mapping[str, str]) -> Config:
+def parse[Config: RunConfig](
+    flags: list[str], config_type: type[Config], presets: Mapping[str, str]
+) -> Config:
     """A flag that contradicts a stored run is refused. The preset from which that run began does
     not, whatever it has since become and whichever flags overrode it."""
     preset, flags = (

@@ -100,7 +100,7 @@ class Loop:
         try:
             with hosts.together():
                 rows = self._write_rows(self._evaluations())
-        except (Exception, KeyboardInterrupt):
+        except Exception, KeyboardInterrupt:
             self._save()
             raise
         sums = session.state.metric_sums

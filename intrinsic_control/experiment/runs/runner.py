@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Callable
-from typing import TypeVar
 
 from intrinsic_control._core import checks
 from intrinsic_control._core.checks import UsageError
@@ -17,10 +16,8 @@ from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.training.evaluation import Evaluator
 from intrinsic_control.types import Agent, Env
 
-Config = TypeVar("Config", bound=RunConfig)
 
-
-def run(
+def run[Config: RunConfig](
     config: Config,
     env: Env,
     agent: Agent | Callable[[Config], Agent | Setup],

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from intrinsic_control._core import checks
 from intrinsic_control.envs.adapters import python_file
 from intrinsic_control.experiment.storage import settings
 
-Config = TypeVar("Config")
 _NOT_SWEPT = settings.MAY_DIFFER | {"seed", "num_seeds", "report_every"}
 
 
@@ -62,7 +61,7 @@ def entries(grid: Mapping[str, list[Any]]) -> tuple[str, ...]:
     return tuple(f"{name}={','.join(map(str, values))}" for name, values in grid.items())
 
 
-def with_values(config: Config, values: Mapping[str, Any]) -> Config:
+def with_values[Config](config: Config, values: Mapping[str, Any]) -> Config:
     """`config` with `values`, which may be traced, and so skip its checks."""
     changed = copy.copy(config)
     for name, value in values.items():

@@ -31,7 +31,7 @@ def together() -> Iterator[None]:
     """Waits for all processes at the end of the block. If one has failed, all stop."""
     try:
         yield
-    except (Exception, KeyboardInterrupt):
+    except Exception, KeyboardInterrupt:
         highest(jax.process_index())
         raise
     if (failed := highest(-1)) >= 0:

@@ -68,7 +68,7 @@ class RunFolder:
             raise UsageError(f"{file} is damaged: it holds no config")
         return description
 
-    def runs(self) -> list["RunFolder"]:
+    def runs(self) -> list[RunFolder]:
         """The folders of a sweep's runs; for a single run, its own."""
         description = self.description()
         if "alternatives" not in description:
@@ -318,7 +318,7 @@ class RunFolder:
             if hosts.is_first():
                 self._describe(saved=True)
 
-    def _all(self) -> list["RunFolder"]:
+    def _all(self) -> list[RunFolder]:
         """This folder comes last, so that what it says holds for a sweep's runs too."""
         return [*(run for run in self.runs() if run.path != self.path), self]
 

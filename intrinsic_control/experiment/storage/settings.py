@@ -81,7 +81,7 @@ def from_json(value: Any, kind: Any) -> Any:
     """The reverse of `as_json`, for one setting."""
     choices = _choices(kind)
     if isinstance(value, list):
-        items = map(from_json, value, _item_kinds(kind, len(value)))
+        items = map(from_json, value, _item_kinds(kind, len(value)), strict=True)
         return list(items) if list in [typing.get_origin(x) or x for x in choices] else tuple(items)
     for choice in choices:
         if isinstance(value, dict) and typing.get_origin(choice) is dict:
@@ -107,7 +107,7 @@ def from_json(value: Any, kind: Any) -> Any:
 def same(stored: Any, given: Any) -> bool:
     """Of two values in JSON. Format 1 holds NumPy's numbers as text."""
     if isinstance(stored, list) and isinstance(given, list):
-        return len(stored) == len(given) and all(map(same, stored, given))
+        return len(stored) == len(given) and all(map(same, stored, given, strict=True))
     return stored == given or (isinstance(given, int | float) and stored == str(given))
 
 

@@ -85,5 +85,5 @@ def placed(tree: Tree, like: Tree) -> Tree:
 
 
 def _sharding(leaf: Tree) -> jax.sharding.Sharding:
-    here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    here = jax.sharding.make_single_device_sharding(jax.local_devices()[0])
     return getattr(leaf, "sharding", None) or here
