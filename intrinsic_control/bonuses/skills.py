@@ -39,7 +39,8 @@ def diayn(num_skills: int, *, encoder: Network | None = None, **training: Any) -
         skill = goals.desired(steps.obs)
         if jnp.ndim(skill) == jnp.ndim(steps.reward):
             known = (skill >= 0) & (skill < num_skills)
-            skill = jnp.where(known[..., None], jax.nn.one_hot(skill, num_skills), jnp.nan)
+            one_hot = jax.nn.one_hot(jnp.asarray(skill, jnp.int32), num_skills)
+            skill = jnp.where(known[..., None], one_hot, jnp.nan)
         checks.shape((*jnp.shape(steps.reward), num_skills), skill=skill)
         obs, next_obs = goals.state(steps.obs), goals.state(steps.next_obs)
         return steps._replace(obs=obs, action=skill, next_obs=next_obs)

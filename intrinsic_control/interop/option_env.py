@@ -37,7 +37,7 @@ class OptionEnv(gymnasium.Wrapper):
         terminate: Callable[[Any, Any, dict[str, Any]], bool] | None = None,
         discount: float = 1.0,
     ) -> None:
-        if not isinstance(env, gymnasium.Env):
+        if not isinstance(env, gymnasium.Env) or isinstance(env, gymnasium.vector.VectorEnv):
             raise checks.UsageError("env must be a single Gymnasium environment")
         super().__init__(env)
         checks.count(steps=steps)

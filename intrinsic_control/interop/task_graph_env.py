@@ -37,7 +37,7 @@ class TaskGraphEnv(gymnasium.Wrapper):
         extrinsic_weight: float = 0.0,
         until: str | None = None,
     ) -> None:
-        if not isinstance(env, gymnasium.Env):
+        if not isinstance(env, gymnasium.Env) or isinstance(env, gymnasium.vector.VectorEnv):
             raise checks.UsageError("env must be a single Gymnasium environment")
         super().__init__(env)
         tests = {graph.index(name): test for name, test in achieved.items()}

@@ -32,7 +32,7 @@ class AddBonus(VectorWrapper):
     """
 
     def __new__(cls, env: Any = None, *given: Any, **named: Any) -> Any:
-        if isinstance(env, Env):
+        if isinstance(env, Env) and not isinstance(env, VectorEnv):  # envpool's is both.
             return BonusWrapper(env, *given, **named)
         if any(x.__module__.startswith("stable_baselines3.") for x in type(env).__mro__):
             from intrinsic_control.interop.sb3 import VecBonus  # It imports PyTorch.

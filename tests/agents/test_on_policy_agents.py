@@ -93,7 +93,7 @@ def test_the_flat_agent_learns_continuous_actions(algorithm):
     spec = Box((1,), 0.0, 4.0)
     env = probe(lambda cue, time, action: -abs(action[0] - 2 - cue), length=1, spec=spec)
     head = networks.lstm_policy(spec, width=16)
-    state = train(env, agents.flat(head, algorithm(optax.adam(4e-3)), unroll_length=4), 800)
+    state = train(env, agents.flat(head, algorithm(optax.adam(2e-3)), unroll_length=4), 1600)
     assert state.episodes.recent.mean() > -0.3  # Ignoring the cue costs at least 1.
 
 

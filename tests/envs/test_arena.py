@@ -186,6 +186,7 @@ def scripted_force(state, task):
     return 8 * (jnp.minimum(1.0, 0.6 * jnp.sqrt(distance)) * wanted - world.velocity)
 
 
+@pytest.mark.slow
 def test_a_scripted_controller_reaches_the_ceiling_of_0_70(optimized):
     env, tasks = envs.arena(num_envs=1500), jnp.arange(1500) % 5
 

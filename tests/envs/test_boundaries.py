@@ -80,7 +80,9 @@ def differs(obs, other):
     return np.any(jax.tree.leaves(leaves), axis=0)
 
 
-@pytest.fixture(params=CASES)
+@pytest.fixture(
+    params=[pytest.param(x, marks=[pytest.mark.slow] * (x == "playground")) for x in CASES]
+)
 def name(request):
     return request.param
 

@@ -11,11 +11,13 @@ def test_sac_swings_up_the_pendulum(run):
     assert summary["episode_return"] > -300  # Random actions score about −1,200.
 
 
+@pytest.mark.slow
 def test_ddpg_with_hindsight_learns_to_reach(run):
     flags = "--env FetchReach-v4 --steps 4000 --evaluation-episodes 4 --warmup 400"
     assert run(f"ddpg_her {flags} {SMALL}").summary()["success"] >= 0.8
 
 
+@pytest.mark.slow
 def test_hiro_learns_the_maze(run):
     summary = run("hiro --steps 80000 --hidden 64 64 --capacity 80000").summary()
     assert summary["success"] >= 0.6

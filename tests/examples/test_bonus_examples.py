@@ -5,6 +5,7 @@ import pytest
 from intrinsic_control import experiment
 
 
+@pytest.mark.slow
 def test_a_bonus_takes_ppo_to_the_bottom_of_the_deep_sea(run, capsys):
     flags = "--env DeepSea-bsuite --env-options size=14 --bonus Hashed-Counts --steps 100000"
     folder = run(f"curious_ppo {flags}")
@@ -31,6 +32,7 @@ def test_the_hand_written_loop_learns(example):
     assert lengths[0] > 25 and lengths[-10:].min() == 19
 
 
+@pytest.mark.slow
 def test_stable_baselines_is_unchanged_at_weight_0_and_changed_above(example):
     sb3 = pytest.importorskip("stable_baselines3")
     names = example("sb3_bonus")

@@ -12,6 +12,7 @@ from intrinsic_control import experiment
 TOY = "--num-envs 2 --bptt 5 --horizon 4 --width 8"
 
 
+@pytest.mark.slow
 def test_it_trains_on_atari_and_films_the_result(run, tmp_path):
     folder = run(
         f"feature_control --env pong-v5 --preset Montezuma --learner A2C --steps 200 {TOY}"

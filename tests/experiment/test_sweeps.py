@@ -99,7 +99,7 @@ def test_a_run_that_diverges_is_named_and_spares_the_others(toy, tmp_path, capsy
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"sweep": ["steps=1,2"]}, "choose from step_size, spoil_at"),
+        ({"sweep": ["steps=1,2"]}, "choose from .*step_size, spoil_at"),
         ({"sweep": ["step_size=1;2"]}, "write a sweep as"),
         ({"sweep": ["step_size=1,1.0"]}, "different values"),
         ({"num_seeds": 2, "data_parallel": True}, "for one run"),
@@ -136,6 +136,7 @@ def test_a_setting_of_the_greedy_policy_alone_can_be_swept(toy):
         tracing.check_swept(toy.make_env(), make, ["step_size", "spoil_at"])
 
 
+@pytest.mark.slow
 def test_a_sweep_resumes_on_two_processes_and_then_on_one_device(toy, swept, tmp_path):
     toy.train(tmp_path, steps=800, **GRID)
     with socket.socket() as probe:

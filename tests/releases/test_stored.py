@@ -17,6 +17,7 @@ from intrinsic_control.experiment.storage import checkpoints
 
 HERE = Path(__file__).parent
 pin = SimpleNamespace(**runpy.run_path(str(HERE / "pin.py")))
+SLOW = {"two_level", "planning", "planning_robot", "own_agent", "feudal", "treasure"}
 TIMES = {"wall_seconds", "steps_per_second"}
 # What follows from other random draws today, or from a mended fault; it need only be there.
 CHANGED = {
@@ -36,6 +37,7 @@ def pinned(suffix):
     found = sorted(HERE.glob(f"format_*/*{suffix}"))
     cases = [(file, file.name.removesuffix(suffix)) for file in found]
     ids = [f"{file.parent.name}-{name}" for file, name in cases]
+    cases = [pytest.param(*x, marks=[pytest.mark.slow] * (x[1] in SLOW)) for x in cases]
     return pytest.mark.parametrize(("file", "name"), cases, ids=ids)
 
 

@@ -20,7 +20,7 @@ from intrinsic_control.task_graphs import NO_TASK
 from intrinsic_control.types import Agent, Env, Policy, Tree
 
 NAME = "play.gif"
-_MOST_STEPS, _FEWEST_STEPS = 1000, 60
+_MOST_STEPS, _FEWEST_STEPS = 500, 60
 _SIDE, _CAPTION = 360, 40
 _MOST_NUMBERS = 5
 
