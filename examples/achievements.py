@@ -30,7 +30,7 @@ class Config(experiment.TaskConfig):
     anneal_steps: int = 1_000_000
     """The learning rate falls to a twentieth over this many steps."""
     weight_decay: float = 0.05
-    discount: float = 0.9
+    discount: float = 0.94
     trace: float = 0.6
     """λ"""
     temperature: float = 0.015
@@ -39,12 +39,12 @@ class Config(experiment.TaskConfig):
     average_step: float = 0.02
     event_share: float = 0.25
     prediction_weight: float = 1.0
-    updates: int = 4
+    updates: int = 6
     """After every 8 steps of all environments."""
     batch_size: int = 256
     capacity: int = 1_000_000
     warmup: int = 5_000
-    rarity: float = 0.5
+    rarity: float = 0.2
     """An achievement is worth its rate to the power of minus this."""
     foresight: float = 0.5
     """The share of that worth that goes to its prerequisites."""

@@ -15,7 +15,7 @@ from intrinsic_control.types import Bonus, Tree
 
 checks.extra("gymnasium")
 from gymnasium import Env  # noqa: E402
-from gymnasium.vector import AutoresetMode, VectorWrapper  # noqa: E402
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper  # noqa: E402
 
 
 class AddBonus(VectorWrapper):

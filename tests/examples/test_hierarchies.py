@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from intrinsic_control import experiment
 
