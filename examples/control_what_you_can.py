@@ -95,7 +95,7 @@ def main(config: Config, make: Callable[..., agents.TaskPlanning] = make_parts) 
         agent = parts.agent(
             env,
             unroll_length=by_env(10, 5),
-            updates=by_env(80, 20),
+            updates=by_env(80, 20 if config.planner == "poster" else 20 * held),
             surprise_updates=by_env(6, 2),
             capacity=by_env(100_000, 200_000),
         )
