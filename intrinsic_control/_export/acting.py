@@ -31,9 +31,9 @@ class Flags(NamedTuple):
 def exported(agent: Agent, env: Env, params: Tree, like: TimeStep) -> tuple[dict[str, Any], bytes]:
     """The description, and the program for CPUs. `like` has the shapes of a batch of one.
 
-    The program maps (params, state, obs, reward, flags, command) to (state, action, goal, whether
-    the top level has just decided). The trees are lists of leaves. The state begins with the
-    numbers of a random key, and the rest of it is ignored where an episode begins.
+    The program maps (params, carry, keys, obs, reward, flags, command) to (carry, action, goal,
+    whether the top level has just decided). The trees are lists of leaves, and `keys` the numbers
+    of two random keys. The carry and the reward are ignored where an episode begins.
     """
     policy, key_shape = agent.policy, jax.eval_shape(jax.random.key, 0)
     shapes = jax.eval_shape(lambda x: x, params)
@@ -46,12 +46,14 @@ def exported(agent: Agent, env: Env, params: Tree, like: TimeStep) -> tuple[dict
     carry = jax.eval_shape(start, key_shape, shapes, like, command)
     goal_spec: Tree = None
 
-    def step(params: Tree, state: Tree, obs: Tree, reward: Array, bits: Array, given: Tree) -> Tree:
+    def step(
+        params: Tree, state: Tree, keys: Array, obs: Tree, reward: Array, bits: Array, given: Tree
+    ) -> Tree:
         nonlocal goal_spec
         flags, given = Flags(*bits), jax.tree.unflatten(jax.tree.structure(command), given)
-        key, before = _rebuilt((key_shape, carry), state)
+        before, reward = _rebuilt(carry, state), jnp.where(flags.first, 0.0, reward)
         params, obs = _rebuilt(shapes, params), _rebuilt(like.obs, [x[None] for x in obs])
-        key, start_key, act_key = jax.random.split(key, 3)
+        start_key, act_key = jax.random.wrap_key_data(keys, dtype=key_shape.dtype)
         timestep = jax.tree.map(jnp.zeros_like, like)
         info = {**timestep.info, exploration.GREEDY: flags.greedy[None]}
         timestep = timestep._replace(obs=obs, final_obs=obs, reward=reward[None], info=info)
@@ -74,11 +76,12 @@ def exported(agent: Agent, env: Env, params: Tree, like: TimeStep) -> tuple[dict
         action, goal, decided = found
         goal_spec = None if goal is None else observations.plain_spec(trees.index(goal, None))
         after = jax.tree.map(lambda new, old: new.astype(old.dtype), _plain(after), _plain(before))
-        return [*_plain(key), *after], jax.tree.leaves(action), jax.tree.leaves(goal), decided
+        return after, jax.tree.leaves(action), jax.tree.leaves(goal), decided
 
     inputs = (
         jax.eval_shape(_plain, shapes),
-        jax.eval_shape(_plain, (key_shape, carry)),
+        jax.eval_shape(_plain, carry),
+        jax.eval_shape(lambda key: jax.random.key_data(jax.random.split(key)), key_shape),
         [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in jax.tree.leaves(like.obs)],
         jax.ShapeDtypeStruct((), like.reward.dtype),
         jax.ShapeDtypeStruct((len(Flags._fields),), bool),

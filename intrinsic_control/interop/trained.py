@@ -1,12 +1,16 @@
 """A trained run's policy, for a loop in NumPy."""
 
+import math
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control._core import checks, goals
@@ -15,9 +19,10 @@ from intrinsic_control._core.specs import Spec
 from intrinsic_control._export import archive, structure
 from intrinsic_control._export.acting import Flags
 from intrinsic_control.envs import host_arrays, spaces
-from intrinsic_control.types import ArrayLike, Tree
+from intrinsic_control.types import Array, ArrayLike, Tree
 
 _, _FIRST, _COMMANDED, _INTERRUPTS = range(len(Flags._fields))
+_LASTING = np.array(Flags(greedy=True, first=False, commanded=True, interrupts=False))
 
 
 def load_policy(
@@ -81,9 +86,8 @@ class TrainedPolicy:
         self.option_spec = None if self.tasks else self._command_spec
         self._greedy = description["greedy"] if greedy is None else bool(greedy)
         self._batch = () if num_envs is None else (num_envs,)
-        self._cpu = jax.local_devices(backend="cpu")[0]
         avals = jax.tree.unflatten(program.in_tree, program.in_avals)[0]
-        weights, state, self._obs_avals, _, _, commands = avals
+        weights, state, self._keys_aval, self._obs_avals, _, _, commands = avals
         if [x.shape for x in params] != [x.shape for x in weights]:
             raise UsageError(f"policy.npz and {archive.NAME} do not match. {archive.REWRITE}")
         # Format 1 left bfloat16 to NumPy, which stores it as plain bytes.
@@ -92,18 +96,25 @@ class TrainedPolicy:
             for x, y in zip(params, weights, strict=True)
         ]
 
+        def one(packed: Tree, *given: Tree) -> Tree:
+            carry, *found = program.call(params, _unpacked(state, packed), *given)
+            return _packed(carry), *found
+
         def step(*given: Tree) -> Tree:
-            if not self._batch:
-                return program.call(params, *given)
-            return jax.lax.map(lambda own: program.call(params, *own), given)
+            return jax.lax.map(lambda own: one(*own), given) if self._batch else one(*given)
 
         self._step, self._x64 = jax.jit(step), description["x64"]
-        self._state = [np.zeros((*self._batch, *x.shape), x.dtype) for x in state]
+        with jax.enable_x64(self._x64):
+            shapes = jax.eval_shape(_packed, state)
+            blank = {x: np.zeros((*self._batch, *y.shape), y.dtype) for x, y in shapes.items()}
+            # Even without a carry, this keeps the program on the CPU.
+            self._state = jax.device_put(blank, jax.local_devices(backend="cpu")[0])
         self._command = [np.zeros((*self._batch, *x.shape), x.dtype) for x in commands]
         self._action_tree = jax.tree.structure(self.action_spec)
         self._everywhere = np.ones(self._batch, bool)
         self._flags = np.zeros((*self._batch, len(Flags._fields)), bool)
         self._task: Tree = None
+        self._steered = False
         self._noted: Tree = None
         self.reset(seed=seed)
 
@@ -137,9 +148,7 @@ class TrainedPolicy:
         elif begins.all():
             self._task = None
         if seed is not None:
-            like = self._state[0]
-            words = np.random.SeedSequence(seed).generate_state(like.size).reshape(like.shape)
-            self._state = jax.device_put([words, *self._state[1:]], self._cpu)
+            self._keys = _random_keys(seed, (*self._batch, *self._keys_aval.shape))
         fresh = Flags(self._greedy, True, bool(self.tasks) and task is not None, False)
         self._flags = np.where(begins[..., None], fresh, self._flags)
 
@@ -160,20 +169,22 @@ class TrainedPolicy:
         seen = [
             host_arrays.narrowed(x, y.dtype) for x, y in zip(seen, self._obs_avals, strict=True)
         ]
-        flags, command = self._flags.copy(), self._command
-        if not self.tasks and (option is not None or flags[..., _COMMANDED].any()):
+        flags, command = self._flags, self._command
+        if option is not None or self._steered or anew:
+            flags = flags.copy()
             command = self._commanding(flags, option)
-        elif option is not None:
-            raise UsageError("a planning agent takes no option; give `reset` a task")
-        flags[..., _INTERRUPTS] |= anew
-        earned = np.broadcast_to(host_arrays.to_numpy(reward), self._batch) * ~flags[..., _FIRST]
-        if not np.isfinite(earned).all():
+            flags[..., _INTERRUPTS] |= anew
+        earned = host_arrays.to_numpy(reward)
+        if earned.ndim:
+            checks.shape(self._batch, reward=earned)
+        earned = np.full(self._batch, earned, np.float32)
+        if not math.isfinite(earned.sum()):
             raise UsageError(f"reward must be finite, but is {reward}")
         with jax.enable_x64(self._x64):
-            found = self._step(self._state, seen, np.float32(earned), flags, command)
+            found = self._step(self._state, next(self._keys), seen, earned, flags, command)
         (self._state, action, *self._noted), self._command = found, command
         action = [np.array(x)[()] for x in action]  # It waits, so the inputs are free again.
-        self._flags = flags & Flags(True, False, True, False)
+        self._flags, self._steered = flags & _LASTING, option is not None
         return jax.tree.unflatten(self._action_tree, action)
 
     @property
@@ -192,6 +203,10 @@ class TrainedPolicy:
     def _commanding(self, flags: np.ndarray, option: Tree) -> list[np.ndarray]:
         """The command. It sets `flags`: a new one ends the options under way."""
         was, command = flags[..., _COMMANDED].copy(), self._command
+        if self.tasks:
+            if option is not None:
+                raise UsageError("a planning agent takes no option; give `reset` a task")
+            return command
         if option is None:
             flags[..., _COMMANDED], flags[..., _INTERRUPTS] = False, was
             return command
@@ -227,6 +242,29 @@ class TrainedPolicy:
         except (TypeError, ValueError) as error:
             raise UsageError(f"{name} does not fit its space: {error}") from error
         return host_arrays.conform(spec, value, name, self._everywhere)
+
+
+def _packed(leaves: list[Array]) -> dict[str, Array]:
+    """One vector for each type, since each array costs a call microseconds."""
+    kinds = {"bool": [jnp.zeros(1, bool)]}
+    for leaf in leaves:
+        kinds.setdefault(leaf.dtype.name, []).append(leaf.ravel())
+    return {kind: jnp.concatenate(parts) for kind, parts in kinds.items()}
+
+
+def _unpacked(like: list[Any], packed: dict[str, Array]) -> list[Array]:
+    starts, leaves = Counter(bool=1), []
+    for leaf in like:
+        kind = leaf.dtype.name
+        leaves.append(packed[kind][starts[kind] : starts[kind] + leaf.size].reshape(leaf.shape))
+        starts[kind] += leaf.size
+    return leaves
+
+
+def _random_keys(seed: int, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+    """NumPy draws them many times faster than a program would split them."""
+    rng = np.random.default_rng(seed)
+    return chain.from_iterable(rng.integers(2**32, size=(64, *shape), dtype="u4") for _ in count())
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
