@@ -108,3 +108,10 @@ def test_bad_options_are_named_in_one_line(name, options):
 def test_an_unknown_name_lists_the_nearest_first():
     with pytest.raises(ValueError, match="name_or_env is 'CartPole'; choose from CartPole-v1"):
         envs.from_gymnax("CartPole", num_envs=1)
+
+
+@pytest.mark.parametrize("name", ["Catch-bsuite", "Pendulum-v1"])
+def test_gymnaxs_own_picture_follows_the_state(name):
+    env = envs.from_gymnax(name, num_envs=2)
+    first, second = (env.picture(env.reset(jax.random.key(x))[0], {}) for x in (0, 3))
+    assert first.dtype == np.uint8 and first.shape[2] == 3 and (first != second).any()

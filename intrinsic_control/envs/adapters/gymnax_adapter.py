@@ -100,6 +100,7 @@ def _batched(env: Any, params: Any, num_envs: int) -> Env:
 def _render(env: Any, params: Any, whole: Tree, marks: Tree) -> np.ndarray | None:
     from gymnax.visualize import vis_gym  # These are slow to import.
     from matplotlib import pyplot
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
 
     state = whole[1]
     while hasattr(state, "env_state"):  # A wrapper's.
@@ -110,6 +111,7 @@ def _render(env: Any, params: Any, whole: Tree, marks: Tree) -> np.ndarray | Non
     if not hasattr(env, "render"):
         return None
     figure, _ = env.render(state, params)
-    figure.canvas.draw()
     pyplot.close(figure)
-    return np.array(figure.canvas.buffer_rgba())[..., :3]
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3]
