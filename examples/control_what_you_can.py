@@ -55,9 +55,10 @@ def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:
         learner = partial(learners.sac, actor, mlp(1), adam, action_spec=spec, **shared)
     her = partial(agents.across_tasks, space, min_move=radius / 2, horizon=24)
     generator = partial(sg.relational, space, period=1 if poster else 8)
-    if config.generator == "attention":
-        generator = partial(sg.trained_attention, space, optax.adam(1e-2))
     generator = partial(generator, tasks_only=bool(env.derived))
+    if config.generator == "attention":  # A flag such as "held" would explain all its positives.
+        descent = optax.adam(1e-2)
+        generator = partial(sg.trained_attention, space, descent, tasks_only=not env.predicates)
     model = networks.mlp((64, 64), space.observation_size), optax.adam(1e-3)
     patience = max(8, env.time_limit // env.steps_per_action // 16)
     see = agents.task_features(space, unit=radius)

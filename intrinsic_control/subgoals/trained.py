@@ -13,6 +13,8 @@ from intrinsic_control.subgoals.relations import Relations
 from intrinsic_control.task_graphs import TaskSpace
 from intrinsic_control.types import Array, Scalar, Tree
 
+_CLIP = 5.0  # Standard deviations.
+
 
 class AttentionState(NamedTuple):
     """But for `moments`, every leaf is [K, ...], by the task that a subgoal prepares."""
@@ -61,7 +63,12 @@ def trained_attention(
 
     def propose(key: Array, state: AttentionState, request: Request) -> Array:
         taught = (state.seen >= min_positives) & (state.negatives_seen > 0)
-        return by_relations(key, space, state.relations, taught, fallback, request)
+        best = by_relations(key, space, state.relations, taught, fallback, request)
+        # Where G hardly depends on a coordinate, its maximum can lie anywhere.
+        spread = state.moments.mean, moments.deviation(state.moments)
+        mean, deviation = (space.achieved(x)[request.task] for x in spread)
+        plausible = jnp.all(jnp.abs(best - mean) <= _CLIP * deviation)
+        return jnp.where(plausible, best, fallback.propose(key, fallback.init(), request))
 
     def contrast(state: AttentionState, observations: Array) -> AttentionState:
         checks.shape((tasks, size), observations=observations)
@@ -83,7 +90,7 @@ def trained_attention(
 
         def train(one: AttentionState) -> AttentionState:
             batch = one.positives[rows % one.seen], one.negatives[rows % one.negatives_seen]
-            inputs = moments.standardize(state.moments, jnp.concatenate(batch), clip=5.0)
+            inputs = moments.standardize(state.moments, jnp.concatenate(batch), clip=_CLIP)
 
             def loss(weights: Relations) -> Array:
                 weights = jax.tree.map(lambda x: x * pairs, weights)
