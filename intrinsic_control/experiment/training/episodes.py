@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control._core import counters, trees
-from intrinsic_control.envs import AchievementEnv
 from intrinsic_control.types import Array, Env, Metrics, TimeStep, Trajectory, Transition
 
 WINDOW = 100
@@ -64,8 +63,8 @@ def info_sums(env: Env, trajectory: Trajectory) -> Metrics:
         if x.shape == ended.shape and name not in _NO_RESULTS and not trees.is_key(x):
             entries[name] = x
         elif x.dtype == bool and x.shape[:-1] == ended.shape and x.shape[-1] <= _MOST_FLAGS:
-            named = name == "achieved" and isinstance(env, AchievementEnv)
-            labels = env.achievements if named else range(x.shape[-1])  # type: ignore[attr-defined]
+            known = getattr(env, "achievements", ()) if name == "achieved" else ()
+            labels = known or range(x.shape[-1])
             entries |= {f"{name}/{label}": x[..., n] for n, label in enumerate(labels)}
     if not entries:
         return {}
