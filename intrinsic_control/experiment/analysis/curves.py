@@ -17,7 +17,7 @@ from intrinsic_control.experiment.storage import files
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 from intrinsic_control.experiment.storage.settings import MAY_DIFFER
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # It stays in quotes below, as `inspect.signature` would evaluate it.
     from intrinsic_control.experiment.analysis.figures import Figure
 
 Folder = str | Path | RunFolder
@@ -79,7 +79,7 @@ def plot_curves(
     xlabel: str = "environment steps",
     ylabel: str | None = None,
     size: tuple[float, float] | None = None,
-) -> Figure:
+) -> "Figure":  # noqa: UP037
     """Each group's interquartile mean, within its interval. `labels` replace the legend's, in the
     order of the groups, and `size` is in inches."""
     from matplotlib.ticker import EngFormatter  # Slow to import.

@@ -16,7 +16,7 @@ from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.options import Hierarchy
 from intrinsic_control.types import Array, Env
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # It stays in quotes below, as `inspect.signature` would evaluate it.
     from intrinsic_control.experiment.analysis.figures import Figure
 
 
@@ -90,7 +90,7 @@ def option_pictures(
     return draw
 
 
-def plot_options(use: OptionUse, names: Sequence[str] = ()) -> Figure:
+def plot_options(use: OptionUse, names: Sequence[str] = ()) -> "Figure":  # noqa: UP037
     """The options in time, their lengths, and the commonest at each position if that is known."""
     from matplotlib import colors  # Slow to import.
 
