@@ -20,7 +20,7 @@ def test_it_learns_the_shuffled_arena(run, notebook, capsys):
     assert np.median([row["selection"]["random"] for row in whole.metrics()]) < 0.2
     row = whole.metrics()[-1]
     assert 0 < row[f"manager/option_{[*summary['plans']].index('tool')}/use"] < 0.5
-    assert sum(summary["practice_steps"].values()) == summary["env_steps"] == 448_000
+    assert sum(summary["practice_steps"].values()) == summary["env_steps"] == 256_000
     pictures = {file.stem for file in whole.path.glob("*.png")}
     assert pictures == {"competence", "practice", "planner", "surprise", "relations"}
     with Image.open(whole.path / "plan.gif") as animation:
