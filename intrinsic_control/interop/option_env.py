@@ -7,6 +7,7 @@ import numpy as np
 
 from intrinsic_control._core import checks
 from intrinsic_control.envs import host_arrays
+from intrinsic_control.interop import vector_envs
 from intrinsic_control.interop.gymnasium_env import to_space
 from intrinsic_control.interop.trained import TrainedPolicy
 from intrinsic_control.types import Discrete
@@ -37,7 +38,7 @@ class OptionEnv(gymnasium.Wrapper):
         terminate: Callable[[Any, Any, dict[str, Any]], bool] | None = None,
         discount: float = 1.0,
     ) -> None:
-        if not isinstance(env, gymnasium.Env) or isinstance(env, gymnasium.vector.VectorEnv):
+        if not vector_envs.is_single(env):
             raise checks.UsageError("env must be a single Gymnasium environment")
         super().__init__(env)
         checks.count(steps=steps)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from intrinsic_control._core import checks
+from intrinsic_control.interop import vector_envs
 from intrinsic_control.task_graphs import TaskGraph
 
 checks.extra("gymnasium")
@@ -37,7 +38,7 @@ class TaskGraphEnv(gymnasium.Wrapper):
         extrinsic_weight: float = 0.0,
         until: str | None = None,
     ) -> None:
-        if not isinstance(env, gymnasium.Env) or isinstance(env, gymnasium.vector.VectorEnv):
+        if not vector_envs.is_single(env):
             raise checks.UsageError("env must be a single Gymnasium environment")
         super().__init__(env)
         tests = {graph.index(name): test for name, test in achieved.items()}

@@ -15,8 +15,13 @@ from intrinsic_control.envs.adapters import envpool_families, frames
 from intrinsic_control.types import Tree
 
 checks.extra("gymnasium")
-from gymnasium import Wrapper  # noqa: E402
+from gymnasium import Env, Wrapper  # noqa: E402
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv  # noqa: E402
+
+
+def is_single(env: Any) -> bool:
+    """Whether `env` is one Gymnasium environment. envpool's batches are of that class too."""
+    return isinstance(env, Env) and not isinstance(env, VectorEnv)
 
 
 def autoreset_mode(env: VectorEnv) -> AutoresetMode:

@@ -14,8 +14,7 @@ from intrinsic_control.interop.single_wrapper import BonusWrapper
 from intrinsic_control.types import Bonus, Tree
 
 checks.extra("gymnasium")
-from gymnasium import Env  # noqa: E402
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper  # noqa: E402
+from gymnasium.vector import AutoresetMode, VectorWrapper  # noqa: E402
 
 
 class AddBonus(VectorWrapper):
@@ -32,7 +31,7 @@ class AddBonus(VectorWrapper):
     """
 
     def __new__(cls, env: Any = None, *given: Any, **named: Any) -> Any:
-        if isinstance(env, Env) and not isinstance(env, VectorEnv):  # envpool's is both.
+        if vector_envs.is_single(env):
             return BonusWrapper(env, *given, **named)
         if any(x.__module__.startswith("stable_baselines3.") for x in type(env).__mro__):
             from intrinsic_control.interop.sb3 import VecBonus  # It imports PyTorch.
