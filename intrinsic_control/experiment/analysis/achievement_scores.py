@@ -8,7 +8,7 @@ import numpy as np
 from intrinsic_control._core import checks
 from intrinsic_control.envs import AchievementEnv
 from intrinsic_control.experiment.storage.run import Run
-from intrinsic_control.experiment.training import evaluation
+from intrinsic_control.experiment.training import compilation, evaluation
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.types import Array, ArrayLike, Policy, Tree
 
@@ -42,7 +42,7 @@ def achievement_scores(
     evaluation.require_room(env, policy)
     names = env.achievements
 
-    @jax.jit
+    @compilation.jit
     def play(key: Array, round_number: int, params: Tree) -> evaluation.Results:
         key = jax.random.fold_in(key, round_number)
         return evaluation.evaluate(key, env, policy, params, max_steps=max_steps)

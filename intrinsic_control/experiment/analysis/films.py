@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from intrinsic_control._core import goals, trees
 from intrinsic_control.envs import AchievementEnv
 from intrinsic_control.experiment.analysis import animation, palette
-from intrinsic_control.experiment.training import episodes, rollout
+from intrinsic_control.experiment.training import compilation, episodes, rollout
 from intrinsic_control.options import Heading
 from intrinsic_control.options.executor import unmoved
 from intrinsic_control.options.following import TaskPolicy
@@ -40,15 +40,15 @@ def save(path: Path, env: Env, agent: Agent, params: Tree) -> None:
 
 def _frames(env: Env, policy: Policy, params: Tree, tasks: tuple[str, ...]) -> Iterator[np.ndarray]:
     key, score = jax.random.key(0), 0.0
-    actor = jax.jit(partial(rollout.start, key, env, policy))(params)
+    actor = compilation.jit(partial(rollout.start, key, env, policy))(params)
 
-    @jax.jit
+    @compilation.jit
     def advance(number: int, params: Tree, actor: rollout.Actor) -> Tree:
         after = rollout.step(jax.random.fold_in(key, number), env, policy, params, actor)[0]
         return after, trees.index(episodes.raw(after.timestep, after.timestep.info), 0)
 
     # A simulator outside JAX shows its newest state, so the goal is found without stepping it.
-    @jax.jit
+    @compilation.jit
     def next_goal(number: int, params: Tree, actor: rollout.Actor) -> Tree:
         act_key = jax.random.split(jax.random.fold_in(key, number))[0]
         extras = policy.act(act_key, params, actor.carry, actor.timestep)[2]

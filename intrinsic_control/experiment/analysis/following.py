@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from intrinsic_control._core import checks, trees, vectors
 from intrinsic_control.agents.feudal import ways_gone
-from intrinsic_control.experiment.training import rollout
+from intrinsic_control.experiment.training import compilation, rollout
 from intrinsic_control.experiment.training.evaluation import Evaluator
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.options import Heading, Hierarchy
@@ -47,7 +47,9 @@ def measure_following(
 
 def following_scores(env: Env, policy: Hierarchy, *, steps: int = 500) -> Evaluator:
     """Adds the fields of `measure_following` to the summary."""
-    measure = jax.jit(lambda key, params: measure_following(key, env, policy, params, steps=steps))
+    measure = compilation.jit(
+        lambda key, params: measure_following(key, env, policy, params, steps=steps)
+    )
 
     def scores(key: Array, state: TrainState, *, final: bool) -> dict[str, Any]:
         return jax.tree.map(float, measure(key, state.params)) if final else {}

@@ -11,7 +11,7 @@ from intrinsic_control import networks, rewards
 from intrinsic_control._core import checks, trees
 from intrinsic_control.experiment.analysis import animation
 from intrinsic_control.experiment.storage.run import Run
-from intrinsic_control.experiment.training import rollout
+from intrinsic_control.experiment.training import compilation, rollout
 from intrinsic_control.options import Hierarchy
 from intrinsic_control.types import Array, ArrayLike, Env, Network, Policy, Tree
 
@@ -50,7 +50,7 @@ def record(
 ) -> tuple[Array, Array | None]:
     """The first environment's frames, [steps, H, W, C], and its goals if the policy has any."""
 
-    @jax.jit
+    @compilation.jit
     def play(key: Array, params: Tree) -> tuple[Array, Array | None]:
         played = rollout.play(key, env, policy, params, steps=steps)
         shown = played.transitions.obs, getattr(played.extras, "goal", None)
@@ -87,7 +87,7 @@ def overlay_features(
     """Enlarged frames, tinted where map `goals[t]` of a `networks.conv_encoder` is active."""
     pictures = enlarge(frames)
     checks.shape((len(pictures),), goals=goals)
-    maps = np.asarray(jax.jit(partial(networks.feature_maps, encoder))(params, frames))
+    maps = np.asarray(compilation.jit(partial(networks.feature_maps, encoder))(params, frames))
     chosen = maps[np.arange(len(maps)), np.asarray(goals)]
     chosen = chosen / np.maximum(chosen.max((1, 2), keepdims=True), np.finfo(np.float32).tiny)
     tint = 0.6 * np.asarray(jax.image.resize(chosen, pictures.shape[:3], "linear"))[..., None]

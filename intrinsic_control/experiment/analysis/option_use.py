@@ -10,7 +10,7 @@ import numpy as np
 from intrinsic_control._core import checks
 from intrinsic_control.experiment.analysis import palette
 from intrinsic_control.experiment.storage.run import Run
-from intrinsic_control.experiment.training import rollout
+from intrinsic_control.experiment.training import compilation, rollout
 from intrinsic_control.experiment.training.evaluation import Evaluator
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.options import Hierarchy
@@ -58,7 +58,7 @@ def option_scores(
 ) -> Evaluator:
     """Adds to the summary "option_length", the mean steps between decisions; "option_shares", of
     the steps; and "options_used", the exponential of those shares' entropy."""
-    measure = jax.jit(
+    measure = compilation.jit(
         lambda key, state: measure_options(key, env, policy, state, steps=steps, go_on=go_on)
     )
 
@@ -82,7 +82,7 @@ def option_pictures(
     """A `draw` that saves `options.png`, from `measure_options`."""
 
     def draw(run: Run) -> None:
-        measure = jax.jit(
+        measure = compilation.jit(
             partial(measure_options, jax.random.key(0), env, policy, steps=steps, go_on=go_on)
         )
         run.save_figure("options", plot_options(measure(run.state), names))

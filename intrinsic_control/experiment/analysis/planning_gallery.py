@@ -12,7 +12,7 @@ from intrinsic_control.bonuses import Surprise
 from intrinsic_control.envs.task_env import TaskEnv
 from intrinsic_control.experiment.analysis.animation import save_gif
 from intrinsic_control.experiment.storage.run import Run
-from intrinsic_control.experiment.training import rollout
+from intrinsic_control.experiment.training import compilation, rollout
 from intrinsic_control.subgoals.generators import RelationalState
 from intrinsic_control.subgoals.trained import AttentionState
 from intrinsic_control.types import Array, Tree
@@ -35,7 +35,7 @@ def planning_pictures(
         batched = np.shape(leaf)[:1] == (env.num_envs,)
         return leaf if batched else jax.lax.broadcast(leaf, (env.num_envs,))
 
-    @jax.jit
+    @compilation.jit
     def record(key: Array, params: Tree, model: Tree, shown: Array) -> Tree:
         policy = parts.solver(jnp.full(env.num_envs, shown))
         start_key, steps_key = jax.random.split(key)
@@ -89,11 +89,11 @@ def planning_pictures(
 
         learned = params["planning"]["planner"]
         if parts.planner.prerequisites:
-            graph = jax.jit(parts.planner.prerequisites)(learned)
+            graph = compilation.jit(parts.planner.prerequisites)(learned)
             edges = np.max(graph.confidence * graph.direct, axis=1)
             figures = {"planner": graph_charts.prerequisites(graph.named(names), success, edges)}
         else:
-            matrix = np.asarray(jax.jit(parts.planner.matrix)(learned))
+            matrix = np.asarray(compilation.jit(parts.planner.matrix)(learned))
             figures = {"planner": charts.planner(matrix, plans, success)}
         if rows:
             figures |= {"competence": charts.competence(rows), "practice": charts.practice(rows)}

@@ -9,6 +9,7 @@ from intrinsic_control._core import checks, counters, trees
 from intrinsic_control.agents.planning import TaskPlanning
 from intrinsic_control.envs.task_env import TaskEnv
 from intrinsic_control.experiment.analysis.scores import by_task
+from intrinsic_control.experiment.training import compilation
 from intrinsic_control.experiment.training.evaluation import (
     MAX_STEPS,
     Evaluator,
@@ -40,7 +41,7 @@ def competence(
     policy = parts.solver(assigned)
     require_room(env, policy)
 
-    @jax.jit
+    @compilation.jit
     def measure(key: Array, round_number: int, params: Tree) -> Tree:
         play_key, plan_key = jax.random.split(jax.random.fold_in(key, round_number))
         played = evaluate(play_key, env, policy, params, max_steps=max_steps)

@@ -8,6 +8,7 @@ import numpy as np
 
 from intrinsic_control._core import checks
 from intrinsic_control.envs.wrappers.goal_envs import TasksInTurn
+from intrinsic_control.experiment.training import compilation
 from intrinsic_control.experiment.training.evaluation import (
     MAX_STEPS,
     Evaluator,
@@ -32,7 +33,7 @@ def fresh_episodes(
     checks.count(final_rounds=final_rounds, max_steps=max_steps)
     require_room(env, policy)
 
-    @jax.jit
+    @compilation.jit
     def play(key: Array, round_number: int, params: Tree) -> Results:
         key = jax.random.fold_in(key, round_number)
         return evaluate(key, env, policy, params, max_steps=max_steps)

@@ -10,7 +10,7 @@ import numpy as np
 from intrinsic_control._core import checks, goals, trees
 from intrinsic_control.experiment.analysis import palette
 from intrinsic_control.experiment.storage.run import Run
-from intrinsic_control.experiment.training import rollout
+from intrinsic_control.experiment.training import compilation, rollout
 from intrinsic_control.experiment.training.evaluation import Evaluator
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.types import Array, Bonus, Discrete, Env, Policy, Transition, Tree
@@ -23,7 +23,7 @@ def skill_scores(env: Env, policy: Policy, reward: Bonus, *, steps: int = 200) -
     in each environment, and adds "skill_accuracy". That is the share of all those steps for which
     the skill that took them would be paid more than any other."""
 
-    @jax.jit
+    @compilation.jit
     def accuracy(key: Array, params: Tree, learned: Tree) -> Array:
         played, count = _played(key, env, policy, params, steps)
 
@@ -51,7 +51,7 @@ def skill_pictures(
     def draw(run: Run) -> None:
         from intrinsic_control.experiment.analysis.figures import Figure  # Slow to import.
 
-        @jax.jit
+        @compilation.jit
         def play(params: Tree) -> Tree:
             played, count = _played(jax.random.key(0), env, policy, params, steps)
             points = jax.vmap(trees.flatten)(played.obs["obs"])

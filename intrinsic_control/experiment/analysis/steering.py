@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control._core import checks
-from intrinsic_control.experiment.training import rollout
+from intrinsic_control.experiment.training import compilation, rollout
 from intrinsic_control.experiment.training.evaluation import (
     MAX_STEPS,
     Evaluator,
@@ -102,13 +102,15 @@ def control_scores(
         if not final:
             return {}
         with closing(make_env(num_envs=num_envs)) as env:
-            played = jax.jit(partial(evaluate, key, env, policy, max_steps=max_steps))(state.params)
+            played = compilation.jit(partial(evaluate, key, env, policy, max_steps=max_steps))(
+                state.params
+            )
             found: dict[str, Any] = {"evaluation_return": float(played.episode_return.mean())}
             found["evaluation_returns"] = played.episode_return.tolist()
             found |= cut_short(played.cut)
             if isinstance(policy, Hierarchy):
                 measure = partial(measure_steering, goal_rewards=goal_rewards, steps=steering_steps)
-                steering = jax.jit(partial(measure, key, env, policy))(state.params)
+                steering = compilation.jit(partial(measure, key, env, policy))(state.params)
                 found["steering"] = float(steering.ratio) if jnp.isfinite(steering.ratio) else None
                 for name, means in jax.device_get(steering)._asdict().items():
                     found[name] = [None if np.isnan(x) else round(float(x), 3) for x in means]

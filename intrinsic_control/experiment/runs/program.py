@@ -17,10 +17,10 @@ from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.storage import hosts, stored_arrays
 from intrinsic_control.experiment.storage.run_folder import RunFolder
 from intrinsic_control.experiment.training import limits
+from intrinsic_control.experiment.training.compilation import jit, jit_for_one_call
 from intrinsic_control.experiment.training.trainer import Trainer, TrainState, trainer
 from intrinsic_control.types import Agent, Array, ArrayLike, Env, Tree
 
-_RUNS_ONCE = {"xla_backend_optimization_level": 0}  # Optimising would cost more than it saves.
 _RUN_AXIS = "runs"
 _CACHE_BYTES = 2**19  # Of parameters and trajectories, beyond which a CPU core gains from no batch.
 
@@ -58,7 +58,7 @@ class Program:
         seeds = np.array([run.seed for run in runs], np.uint32)
         values = {name: np.array([getattr(x, name) for x in runs], "f4") for name in config.grid}
         self._inputs = self.place(trees.index((seeds, values), slots))
-        self._init = self._jit(self._for_all(self._init_one), compiler_options=_RUNS_ONCE)
+        self._init = self._jit(self._for_all(self._init_one), jit=jit_for_one_call)
         # Tracing comes before any file is made, so that a refused setting leaves nothing behind.
         if values and not RunFolder(config.out).exists():  # A stored sweep may always go on.
             tracing.check_swept(env, self._agent_with, list(values))
@@ -89,16 +89,14 @@ class Program:
             state = first.result()(self._inputs)
             if inherited:
                 inherit = self._for_all(self._inherit_one)
-                inherit = self._jit(inherit, donate_argnums=1, compiler_options=_RUNS_ONCE)
+                inherit = self._jit(inherit, donate_argnums=1, jit=jit_for_one_call)
                 state = inherit(self._inputs, state, inherited)
             return jax.block_until_ready(state)
         assert saved is not None
         if self._env.restorable:
             return saved
         restart = self._for_all(self._restart_one)
-        return self._jit(restart, donate_argnums=1, compiler_options=_RUNS_ONCE)(
-            self._inputs, saved
-        )
+        return self._jit(restart, donate_argnums=1, jit=jit_for_one_call)(self._inputs, saved)
 
     def advance(self, state: TrainState, iteration: int, until: int) -> TrainState:
         """Trains every run from `iteration` on. It consumes `state`."""
@@ -187,12 +185,14 @@ class Program:
             on_device, in_specs=(own, own, PartitionSpec()), out_specs=own, check_vma=False
         )
 
-    def _jit(self, function: Callable[..., Tree], **options: Any) -> Any:
+    def _jit(
+        self, function: Callable[..., Tree], jit: Callable[..., Any] = jit, **options: Any
+    ) -> Any:
         def train(inputs: Tree, state: Tree = (), shared: Tree = ()) -> Tree:
             with jax.sharding.use_abstract_mesh(self._mesh.abstract_mesh):
                 return function(inputs, state, shared)
 
-        return jax.jit(train, out_shardings=self._sharding, **options)
+        return jit(train, out_shardings=self._sharding, **options)
 
 
 _row = jax.jit(trees.index)

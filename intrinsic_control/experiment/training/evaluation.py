@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control._core import checks, devices, trees
-from intrinsic_control.experiment.training import episodes, limits, rollout
+from intrinsic_control.experiment.training import compilation, episodes, limits, rollout
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.types import Array, ArrayLike, Env, Policy, Tree
 
@@ -91,6 +91,6 @@ def require_room(env: Env, policy: Policy | None = None) -> None:
     if policy and policy.init is not None and env.restorable:
         key = jax.eval_shape(jax.random.key, 0)
         params = jax.eval_shape(lambda key: policy.init(key, env.reset(key)[1]), key)
-        play = jax.jit(lambda key, params: evaluate(key, env, policy, params))
+        play = compilation.jit(lambda key, params: evaluate(key, env, policy, params))
         size = limits.compiled_bytes(play.lower(key, params).compile())
         devices.require_memory(size, what=what, mend=mend)
