@@ -26,12 +26,12 @@ class Config(experiment.TaskConfig):
     checkpoint_seconds: float = 60.0
     width: int = 256
     cell_size: int = 8
-    learning_rate: float = 1e-3
+    learning_rate: float = 2e-3
     anneal_steps: int = 1_000_000
     """The learning rate falls to a twentieth over this many steps."""
     weight_decay: float = 0.05
-    discount: float = 0.94
-    trace: float = 0.6
+    discount: float = 0.95
+    trace: float = 0.75
     """λ"""
     temperature: float = 0.015
     epsilon: float = 0.01
@@ -48,7 +48,7 @@ class Config(experiment.TaskConfig):
     """An achievement is worth its rate to the power of minus this."""
     foresight: float = 0.5
     """The share of that worth that goes to its prerequisites."""
-    noise: float = 1.0
+    noise: float = 0.5
     leave_out: float = 0.1
     """The share of the episodes that test the graph."""
     evaluation_episodes: int = 512

@@ -135,7 +135,7 @@ def all_goals_q(
     def forward(network: Tree, obs: Tree) -> tuple[Array, Array]:
         """The logits [N, A, K] of a duelling head, and the features."""
         features = torso.apply(network["torso"], obs)
-        parts = dense.apply_in_bfloat16(network["values"], features)
+        parts = dense.apply_mixed(network["values"], features)
         parts = parts.reshape(len(parts), num_actions + 1, -1)
         return parts[:, 1:] + parts[:, :1] + _FIRST_LOGIT, features
 
@@ -183,7 +183,7 @@ def all_goals_q(
         change = jnp.diff(in_time(_numbers(flat.obs)), axis=0)
         moved = jnp.concatenate([change, -change], axis=2) > _LEAST_CHANGE
         guess = features * (action @ network["actions"])
-        guess = in_time(dense.apply_in_bfloat16(network["changes"], guess))[:-1] + _FIRST_LOGIT
+        guess = in_time(dense.apply_mixed(network["changes"], guess))[:-1] + _FIRST_LOGIT
         misses = _cross_entropy(guess, moved) * goes_on[..., None]
         losses = {"loss": errors.sum(2).mean(), "prediction_loss": misses.sum(2).mean()}
         return losses["loss"] + prediction_weight * losses["prediction_loss"], losses

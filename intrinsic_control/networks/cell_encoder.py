@@ -65,14 +65,14 @@ def cell_encoder(
 
     def apply(params: Tree, obs: Tree) -> Array:
         parts = map(
-            dense.apply_in_bfloat16,
+            dense.apply_mixed,
             params["first"],
             jax.tree.leaves(inputs(params, obs)),
             strict=True,
         )
         x = _activated(jax.tree.reduce(jnp.add, list(parts)))
         for layer in params["later"]:
-            x = _activated(dense.apply_in_bfloat16(layer, x))
+            x = _activated(dense.apply_mixed(layer, x))
         return x
 
     return Network(init, apply)

@@ -4,10 +4,13 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from intrinsic_control.types import Array
 
 Layer = dict[str, Array]
+# The nearest that NumPy tells to whether the CPU multiplies bfloat16; emulation is slower than 32.
+_RECENT_CPU = "AVX512_ICL" in np.show_config("dicts")["SIMD Extensions"].get("found", ())
 
 
 def init(key: Array, inputs: int, outputs: int, *, norm: float = 1.0) -> Layer:
@@ -21,6 +24,12 @@ def apply(layer: Layer, x: Array) -> Array:
     """[..., inputs] -> [..., outputs]"""
     y = x.reshape(-1, x.shape[-1]) @ layer["kernel"] + layer["bias"][None]
     return y.reshape(*x.shape[:-1], -1)
+
+
+def apply_mixed(layer: Layer, x: Array) -> Array:
+    """`apply_in_bfloat16` where that is faster, and otherwise `apply`."""
+    faster = _RECENT_CPU or jax.default_backend() != "cpu"
+    return (apply_in_bfloat16 if faster else apply)(layer, x)
 
 
 def apply_in_bfloat16(layer: Layer, x: Array) -> Array:
