@@ -27,16 +27,25 @@ class Config(example.Config):
     """Learn from a forward model's surprise, as well as from success."""
     uniform_selector: bool = False
     """Practise every task equally often."""
+    oracle_selector: bool = False
+    """Practise every task but the distractors equally often."""
     random_subgoals: bool = False
     """Draw subgoals at random."""
     distractors: int = 0
     """Add this many objects that cannot be moved, to the arena or the robot."""
 
-    ADDED: ClassVar = {**example.Config.ADDED, "distractors": 0}
+    ADDED: ClassVar = {**example.Config.ADDED, "distractors": 0, "oracle_selector": False}
 
     def make_tasks(self, *given: Any, **options: Any) -> envs.TaskEnv:
         env = super().make_tasks(*given, **options)
         return with_distractors(env, self.distractors) if self.distractors else env
+
+
+def possible(env: envs.TaskEnv, config: Config) -> list[bool]:
+    if config.env == "objects":
+        truth = envs.object_rules(**envs.parse_options(config.env_options)).prerequisites
+        return [bool(truth[name]) for name in env.tasks]
+    return [not name.startswith("distractor") for name in env.tasks]
 
 
 def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:
@@ -52,6 +61,10 @@ def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:
         parts = replace(parts, planner=task_graphs.fixed_planner(graph), generator=generator)
     if config.uniform_selector:
         parts = replace(parts, selector=task_graphs.uniform_selector(len(space)))
+    if config.oracle_selector:
+        chances = task_graphs.proportional(jnp.array(possible(env, config), float))
+        fixed = task_graphs.uniform_selector(len(space))._replace(probabilities=lambda _: chances)
+        parts = replace(parts, selector=fixed)
     if config.random_subgoals:
         parts = replace(parts, generator=subgoals.random(env.sample_goal))
     return parts if config.surprise else replace(parts, surprise=None)

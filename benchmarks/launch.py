@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -21,22 +21,33 @@ ROOT = Path(__file__).parents[1]
 
 
 def train_all(
-    commands: dict[str, str], *, out: Path, seeds: tuple[int, ...], steps: int, jobs: int
+    commands: dict[str, str],
+    *,
+    out: Path,
+    seeds: tuple[int, ...],
+    steps: int,
+    jobs: int,
+    enough: Callable[[RunFolder], bool] = lambda folder: False,
 ) -> dict[str, list[RunFolder]]:
-    """Runs each "module --flags" for each seed, unless that is done; stopped runs resume."""
+    """Runs each "module --flags" for each seed, unless that is done; stopped runs resume. A run is
+    stopped early once it has done `enough`."""
 
     def train(name: str, seed: int) -> RunFolder:
         folder = RunFolder(out / f"{name}-{seed}")
-        if folder.summary().get("env_steps", 0) < steps:
-            command = f"{commands[name].format(seed=seed)} --seed={seed} --steps={steps}".split()
-            # The seeds of one agent run the same compiled programs.
-            cache = {"JAX_COMPILATION_CACHE_DIR": str(out.resolve() / "compiled")}
-            subprocess.run(
-                [sys.executable, "-m", *command, f"--out={folder.path}"],
-                env={**cache, **os.environ},
-                cwd=ROOT,
-                check=True,
-            )
+        if folder.summary().get("env_steps", 0) >= steps or enough(folder):
+            return folder
+        flags = f"{commands[name].format(seed=seed)} --seed={seed} --steps={steps}".split()
+        command = [sys.executable, "-m", *flags, f"--out={folder.path}"]
+        # The seeds of one agent run the same compiled programs.
+        cache = {"JAX_COMPILATION_CACHE_DIR": str(out.resolve() / "compiled")}
+        with subprocess.Popen(command, env={**cache, **os.environ}, cwd=ROOT) as process:
+            while process.poll() is None:
+                if enough(folder):
+                    process.terminate()
+                    return folder
+                time.sleep(0.5)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
         return folder
 
     with ThreadPoolExecutor(jobs) as pool:
