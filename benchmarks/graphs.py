@@ -15,9 +15,8 @@ import tyro
 from benchmarks import launch
 from intrinsic_control import checks, envs
 from intrinsic_control import task_graphs as tg
-from intrinsic_control.experiment import RunFolder
 
-PARTS = ("family", "selectors", "robots", "large")
+PARTS = ("family", "robots", "large")
 EXAMPLE = "examples.control_what_you_can"
 ROBOTS = {
     "hook": (f"{EXAMPLE} --env=hook --evaluation-episodes=40 --report-every=200000", 400_000),
@@ -66,24 +65,6 @@ def family(out: Path, worlds: tuple[int, ...], jobs: int) -> None:
     launch.print_table(header, table)
 
 
-def selectors(out: Path, worlds: tuple[int, ...], jobs: int) -> None:
-    """The steps until every possible task succeeds 90% of the time, among eight distractors."""
-
-    def arrival(world: int, folder: RunFolder) -> float:
-        truth = envs.object_rules(world, objects=12, distractors=8).prerequisites
-        return next((x["env_steps"] for x in folder.metrics() if worst(x, truth) >= 0.9), np.inf)
-
-    command = "benchmarks.ablations --env=objects --env-options world={seed} objects=12"
-    command += " distractors=8 --evaluation-episodes=20 --report-every=6400"
-    commands = {"progress": command, "uniform": f"{command} --uniform-selector"}
-    runs = launch.train_all(commands, out=out, seeds=worlds, steps=76_800, jobs=jobs)
-    found = {name: [*map(arrival, worlds, folders, strict=True)] for name, folders in runs.items()}
-    launch.print_table(
-        ["Selector", "Median steps", "Each world"],
-        ([x, f"{np.median(y):,.0f}", " ".join(f"{z:,.0f}" for z in y)] for x, y in found.items()),
-    )
-
-
 def robots(out: Path, names: tuple[str, ...], seeds: tuple[int, ...], jobs: int) -> None:
     def rows() -> Iterator[list[str]]:
         for name in names:
@@ -122,12 +103,10 @@ def main(
     seeds: tuple[int, ...] = (0, 1, 2),
     jobs: int = 1,
 ) -> None:
-    """A world's number is also its run's seed. `selectors` takes the first five `worlds`."""
+    """A world's number is also its run's seed."""
     parts = tuple(PARTS[checks.choice("parts", part, PARTS)] for part in parts)
     if "family" in parts:
         family(out / "family", worlds, jobs)
-    if "selectors" in parts:
-        selectors(out / "selectors", worlds[:5], jobs)
     if "robots" in parts:
         robots(out / "robots", agents, seeds, jobs)
     if "large" in parts:
