@@ -1,5 +1,6 @@
 """Checks and converts the arrays that pass between JAX and simulators or other libraries."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,11 +10,13 @@ from intrinsic_control._core import checks
 from intrinsic_control._core.checks import UsageError
 from intrinsic_control._core.specs import Categories, Spec
 from intrinsic_control.envs import spaces
-from intrinsic_control.types import MultiBinary, Tree
+from intrinsic_control.types import Discrete, MultiBinary, Tree
 
 
 def to_numpy(value: Any) -> np.ndarray:
     """Also takes PyTorch's tensors, on any device and with gradients, and lists of them."""
+    if type(value) is np.ndarray:
+        return value
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         return np.asarray(value.float() if "bfloat" in str(value.dtype) else value)
@@ -44,6 +47,9 @@ def check_categories(name: str, spec: Spec, values: Any) -> None:
     if not isinstance(spec, Categories | MultiBinary):
         return
     values = np.asarray(values)
+    lone = values.size == 1 and isinstance(spec, Discrete) and values.dtype.kind in "iu"
+    if lone and spec.low <= values.item() <= spec.high:  # Ten times as fast as NumPy.
+        return
     valid = (values >= spec.low) & (values <= spec.high)
     if values.dtype.kind == "f":
         valid &= values == np.floor(values)
@@ -52,34 +58,68 @@ def check_categories(name: str, spec: Spec, values: Any) -> None:
         raise UsageError(f"{name} must be integers in [{low}, {end}), not {values[~valid][0]}")
 
 
-def conform(spec: Tree, batch: Any, name: str, mask: np.ndarray) -> Tree:
-    """A user's `batch` as it fits `spec`, in few enough types to compile once. It has the
-    leading axes of `mask`; where that is false, it may hold anything and becomes `blank`."""
+class Conformer:
+    """Gives a user's arrays as they fit `spec`, in few enough types to compile once. Errors call
+    them `name`. It runs at every step of users' loops, so all that can be is worked out first."""
 
-    def convert(path: Tree, like: Spec, given: Any) -> np.ndarray:
-        array, label = to_numpy(given), f"{name}{jax.tree_util.keystr(path)}"
-        checks.shape((*mask.shape, *like.shape), **{label: array})
-        pixels = array.dtype == np.uint8 and not isinstance(like, Categories)
-        if not mask.all():
-            hidden = ~mask.reshape(mask.shape + (1,) * len(like.shape))
-            array = np.where(hidden, blank(like), array)
-        check_categories(label, like, array)
+    def __init__(self, spec: Tree, name: str) -> None:
+        self._spec, self._name = spec, name
+        self._leaves = [
+            (like, f"{name}{jax.tree_util.keystr(path)}", _computed_in(like))
+            for path, like in jax.tree.leaves_with_path(spec)
+        ]
+
+    def __call__(self, batch: Any, mask: np.ndarray) -> Tree:
+        """`batch` has the leading axes of `mask`; where that is false, it may hold anything and
+        becomes `blank`."""
+        leaves = self.leaves(batch, mask.shape, None if mask.all() else mask)
+        return jax.tree.unflatten(jax.tree.structure(self._spec), leaves)
+
+    def leaves(
+        self,
+        batch: Any,
+        leading: tuple[int, ...],
+        mask: np.ndarray | None = None,
+        reshape: Callable[[np.ndarray, tuple[int, ...]], np.ndarray] = lambda array, shape: array,
+    ) -> list[np.ndarray]:
+        """They may still be the user's own memory. `reshape` may mend a wrong shape."""
+        found = []
+        try:
+            for (like, label, dtype), given in zip(self._leaves, self._parts(batch), strict=True):
+                array, shape = to_numpy(given), leading + tuple(like.shape)
+                if array.shape != shape:
+                    array = reshape(array, shape)
+                    checks.shape(shape, **{label: array})
+                if array.dtype == np.uint8 and not isinstance(like, Categories):
+                    dtype = array.dtype  # Pixels.
+                if mask is not None:
+                    shown = mask.reshape(mask.shape + (1,) * len(like.shape))
+                    array = np.where(shown, array, blank(like))
+                check_categories(label, like, array)
+                found.append(_finite(label, array, dtype))
+        except UsageError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"{self._name} does not fit its space: {error}") from error
+        return found
+
+    def _parts(self, batch: Any) -> list[Any]:
+        if self._leaves and self._leaves[0][0] is self._spec:
+            return [batch]
+        return jax.tree.structure(self._spec).flatten_up_to(spaces.arranged(self._spec, batch))
+
+
+def _finite(label: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if array.dtype != dtype:
         with np.errstate(over="ignore"):
-            array = np.asarray(array, np.uint8 if pixels else _computed_in(like))
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
-            raise UsageError(f"{label} holds NaN or infinity, or is too large for {array.dtype}")
-        return array
-
-    try:
-        return jax.tree.map_with_path(convert, spec, spaces.arranged(spec, batch))
-    except UsageError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"{name} does not fit its space: {error}") from error
+            array = array.astype(dtype)
+    if dtype.kind == "f" and np.count_nonzero(np.isfinite(array)) < array.size:
+        raise UsageError(f"{label} holds NaN or infinity, or is too large for {dtype}")
+    return array
 
 
 def _computed_in(spec: Spec) -> np.dtype:
-    """The type that `conform` gives, unless it is given pixels."""
+    """The type that a `Conformer` gives, unless it is given pixels."""
     if isinstance(spec, Categories):
         return np.dtype(spec.dtype)
     return jax.dtypes.canonicalize_dtype(np.float64 if np.dtype(spec.dtype).itemsize > 4 else "f4")

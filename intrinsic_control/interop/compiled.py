@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import jax
+import numpy as np
 
 from intrinsic_control import bonuses
 from intrinsic_control._core.checks import UsageError
 from intrinsic_control.interop import archive
+from intrinsic_control.interop.packing import Packed
 from intrinsic_control.interop.view import View
 from intrinsic_control.types import Array, ArrayLike, Bonus, Metrics, Transition, Tree
 
@@ -18,6 +20,10 @@ class Compiled(NamedTuple):
     score: Callable[[Tree, Transition], Array]
     update: Callable[[Tree, Transition, ArrayLike], tuple[Tree, Metrics]]
     """It consumes the state."""
+    score_packed: Callable[[Tree, Packed], Array]
+    """This and the next two are for a wrapper's loop, and take what `View.unpacked` reads."""
+    update_packed: Callable[[Tree, Packed], Tree]
+    score_and_update: Callable[[Tree, Packed], tuple[Tree, Array]]
     view: View
     per_env: bool
     began_in: int
@@ -62,6 +68,16 @@ class Recipe(NamedTuple):
             after, metrics = inner.update(update_key, state[1], view.seen(steps), mask)
             return (jax.random.key_data(key), after), metrics
 
+        def score_packed(state: Tree, row: Packed) -> Array:
+            return score(state, view.unpacked(row))
+
+        def update_packed(state: Tree, rows: Packed) -> Tree:
+            steps = view.unpacked(rows)
+            return update(state, steps, np.ones(steps.reward.shape, bool))[0]
+
+        def score_and_update(state: Tree, row: Packed) -> tuple[Tree, Array]:
+            return update_packed(state, row), score_packed(state, row)
+
         try:
             device = jax.sharding.make_single_device_sharding(
                 jax.local_devices(backend=self.device.lower())[0]
@@ -72,5 +88,8 @@ class Recipe(NamedTuple):
             jax.jit(init, out_shardings=device),
             jax.jit(score),
             jax.jit(update, donate_argnums=0),
+            jax.jit(score_packed),
+            jax.jit(update_packed, donate_argnums=0),
+            jax.jit(score_and_update, donate_argnums=0),
         )
         return Compiled(*jitted, view, inner.per_env, began_in, device)

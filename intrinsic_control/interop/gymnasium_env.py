@@ -54,6 +54,7 @@ class _Single(gymnasium.Env):
         self.render_mode = "rgb_array" if env.picture else None
         self.metadata = {"render_modes": ["rgb_array"] if env.picture else [], "render_fps": 20}
         self._env, self._state = env, None
+        self._actions = host_arrays.Conformer(env.action_spec, "action")
         self._cpu = jax.local_devices(backend="cpu")[0]
         self._seed(seed)
 
@@ -80,7 +81,7 @@ class _Single(gymnasium.Env):
     def step(self, action: Any) -> Any:
         if self._state is None:
             raise checks.UsageError("call reset before the first step")
-        action = host_arrays.conform(self._env.action_spec, action, "action", np.array(True))
+        action = self._actions(action, np.array(True))
         self._key, self._state, found = self._step(self._key, self._state, action)
         obs, reward, terminated, truncated, info = _on_host(found)
         return obs, float(reward), bool(terminated), bool(truncated), info

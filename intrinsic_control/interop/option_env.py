@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from intrinsic_control._core import checks
 from intrinsic_control.envs import host_arrays
 from intrinsic_control.interop import vector_envs
@@ -52,6 +50,7 @@ class OptionEnv(gymnasium.Wrapper):
         else:
             raise checks.UsageError("options must come from load_policy, or be a list of functions")
         self.action_space, self.options = to_space(self._spec), options
+        self._actions = host_arrays.Conformer(self._spec, "action")
         self._steps, self._terminate, self._discount = steps, terminate, discount
         self._last: tuple[Any, float] | None = None
 
@@ -65,7 +64,7 @@ class OptionEnv(gymnasium.Wrapper):
     def step(self, action: Any) -> Any:
         if self._last is None:
             raise checks.UsageError("call reset before the first step")
-        host_arrays.conform(self._spec, action, "action", np.array(True))
+        self._actions.leaves(action, ())
         (obs, reward), total, duration = self._last, 0.0, 0
         while True:
             if isinstance(self.options, TrainedPolicy):

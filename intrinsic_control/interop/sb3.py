@@ -37,27 +37,27 @@ class VecBonus(VecEnvWrapper):
             settings["stack"] = stacker.stacked_obs.n_stack
         self.weight = weight
         self.bonus = NumpyBonus(bonus, *self._specs, num_envs=env.num_envs, **settings)
-        self._stepwise = Stepwise(self.bonus, env.num_envs, update_every)
-        self._obs: Tree = None
+        self._stepwise = Stepwise(self.bonus, (env.num_envs,), update_every)
 
     def reset(self) -> Any:
         obs = self.venv.reset()
-        self._obs = vector_envs.copied(self._specs[0], obs)
+        self._stepwise.see(obs)
         self.bonus.end_episodes()
         return obs
 
     def step_async(self, actions: Any) -> None:
-        if self._obs is None:
-            raise checks.UsageError("call reset before the first step")
-        self._played = vector_envs.copied(self._specs[1], actions)
+        self._stepwise.play(actions)
         self.venv.step_async(actions)
 
     def step_wait(self) -> Any:
         obs, rewards, dones, infos = self.venv.step_wait()
-        before, self._obs = self._obs, vector_envs.copied(self._specs[0], obs)
-        last = {"final_obs": [info.get("terminal_observation") for info in infos]}
-        produced = vector_envs.final_obs(self._specs[0], self._obs, dones, last)
-        scores = self._stepwise.score(before, self._played, produced, dones)
+        if np.count_nonzero(dones):
+            last = {"final_obs": [info.get("terminal_observation") for info in infos]}
+            produced = vector_envs.final_obs(self._specs[0], obs, dones, last)
+            scores = self._stepwise.score(produced, dones)
+            self._stepwise.see(obs)
+        else:
+            scores = self._stepwise.score(obs, dones)
         for info, reward, score in zip(infos, rewards.tolist(), scores.tolist(), strict=True):
             info.setdefault("raw_reward", reward)
             info["bonus"] = score

@@ -3,7 +3,6 @@
 import math
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import chain, count
 from pathlib import Path
@@ -15,11 +14,12 @@ import numpy as np
 
 from intrinsic_control._core import checks, goals
 from intrinsic_control._core.checks import UsageError
-from intrinsic_control._core.specs import Spec
 from intrinsic_control._export import archive, structure
 from intrinsic_control._export.acting import Flags
-from intrinsic_control.envs import host_arrays, spaces
-from intrinsic_control.types import Array, ArrayLike, Tree
+from intrinsic_control.envs import host_arrays
+from intrinsic_control.envs.host_arrays import Conformer
+from intrinsic_control.interop.packing import Packed, pack
+from intrinsic_control.types import ArrayLike, Tree
 
 _, _FIRST, _COMMANDED, _INTERRUPTS = range(len(Flags._fields))
 _LASTING = np.array(Flags(greedy=True, first=False, commanded=True, interrupts=False))
@@ -96,26 +96,30 @@ class TrainedPolicy:
             for x, y in zip(params, weights, strict=True)
         ]
 
-        def one(packed: Tree, *given: Tree) -> Tree:
-            carry, *found = program.call(params, _unpacked(state, packed), *given)
-            return _packed(carry), *found
+        inputs = jax.tree.structure((self._keys_aval, self._obs_avals, 0, 0, commands))
 
-        def step(*given: Tree) -> Tree:
+        def one(carry: Packed, given: Packed) -> tuple[Packed, Packed]:
+            arguments = jax.tree.unflatten(inputs, given.unpacked())
+            after, *found = program.call(params, carry.unpacked(), *arguments)
+            return pack(after, xp=jnp), pack(jax.tree.leaves(found), xp=jnp)
+
+        def step(*given: Packed) -> Tree:
             return jax.lax.map(lambda own: one(*own), given) if self._batch else one(*given)
 
         self._step, self._x64 = jax.jit(step), description["x64"]
         with jax.enable_x64(self._x64):
-            shapes = jax.eval_shape(_packed, state)
-            blank = {x: np.zeros((*self._batch, *y.shape), y.dtype) for x, y in shapes.items()}
+            blank = pack([np.zeros((*self._batch, *x.shape), x.dtype) for x in state], self._batch)
             # Even without a carry, this keeps the program on the CPU.
             self._state = jax.device_put(blank, jax.local_devices(backend="cpu")[0])
+        self._observations = Conformer(self.observation_spec, "obs")
+        self._options = Conformer(self.option_spec, "option")
         self._command = [np.zeros((*self._batch, *x.shape), x.dtype) for x in commands]
         self._action_tree = jax.tree.structure(self.action_spec)
         self._everywhere = np.ones(self._batch, bool)
         self._flags = np.zeros((*self._batch, len(Flags._fields)), bool)
         self._task: Tree = None
         self._steered = False
-        self._noted: Tree = None
+        self._noted: list[np.ndarray] = []
         self.reset(seed=seed)
 
     def reset(
@@ -142,7 +146,9 @@ class TrainedPolicy:
                 raise UsageError("this agent takes no task; a hierarchy's `act` takes an option")
             if self._task is None and not begins.all():
                 raise UsageError("the first task must be given for all environments")
-            new = self._conformed(goals.desired(self.observation_spec), task, "task")
+            spec = goals.desired(self.observation_spec)
+            leaves = Conformer(spec, "task").leaves(task, self._batch, reshape=_laid_out)
+            new = jax.tree.unflatten(jax.tree.structure(spec), leaves)
             old = new if self._task is None else self._task
             self._task = jax.tree.map(lambda x, y: _where(begins, x, y), new, old)
         elif begins.all():
@@ -165,7 +171,7 @@ class TrainedPolicy:
         """
         if self._task is not None and isinstance(obs, Mapping):
             obs = goals.replaced(dict.fromkeys(self.observation_spec) | dict(obs), self._task)
-        seen = jax.tree.leaves(self._conformed(self.observation_spec, obs, "obs"))
+        seen = self._observations.leaves(obs, self._batch, reshape=_laid_out)
         seen = [
             host_arrays.narrowed(x, y.dtype) for x, y in zip(seen, self._obs_avals, strict=True)
         ]
@@ -174,31 +180,30 @@ class TrainedPolicy:
             flags = flags.copy()
             command = self._commanding(flags, option)
             flags[..., _INTERRUPTS] |= anew
-        earned = host_arrays.to_numpy(reward)
-        if earned.ndim:
-            checks.shape(self._batch, reward=earned)
-        earned = np.full(self._batch, earned, np.float32)
-        if not math.isfinite(earned.sum()):
-            raise UsageError(f"reward must be finite, but is {reward}")
+        given = [next(self._keys), *seen, self._earned(reward), flags, *command]
         with jax.enable_x64(self._x64):
-            found = self._step(self._state, next(self._keys), seen, earned, flags, command)
-        (self._state, action, *self._noted), self._command = found, command
-        action = [np.array(x)[()] for x in action]  # It waits, so the inputs are free again.
+            self._state, found = self._step(self._state, pack(given, self._batch))
+        leaves, count = found.on_host(), self._action_tree.num_leaves
+        action, self._noted, self._command = (
+            [x[()] for x in leaves[:count]],
+            leaves[count:],
+            command,
+        )
         self._flags, self._steered = flags & _LASTING, option is not None
         return jax.tree.unflatten(self._action_tree, action)
 
     @property
     def option(self) -> Tree:
         """The goal that the last action followed; None for a flat agent, or before any."""
-        if self._noted is None or self._goal_spec is None:
+        if not self._noted or self._goal_spec is None:
             return None
-        leaves = [np.array(x)[()] for x in self._noted[0]]
+        leaves = [np.array(x)[()] for x in self._noted[:-1]]
         return jax.tree.unflatten(jax.tree.structure(self._goal_spec), leaves)
 
     @property
     def decided(self) -> Any:
         """Whether the last action was the first of an option."""
-        return np.array(self._noted[1])[()] if self._noted else ~self._everywhere[()]
+        return np.array(self._noted[-1])[()] if self._noted else ~self._everywhere[()]
 
     def _commanding(self, flags: np.ndarray, option: Tree) -> list[np.ndarray]:
         """The command. It sets `flags`: a new one ends the options under way."""
@@ -212,7 +217,7 @@ class TrainedPolicy:
             return command
         if self.option_spec is None:
             raise UsageError("this agent is no hierarchy, so it takes no option")
-        given = jax.tree.leaves(self._conformed(self.option_spec, option, "option"))
+        given = self._options.leaves(option, self._batch, reshape=_laid_out)
         given = [x.astype(y.dtype) for x, y in zip(given, command, strict=True)]
         moved = [(x != y).reshape(*self._batch, -1) for x, y in zip(given, command, strict=True)]
         flags[..., _COMMANDED], flags[..., _INTERRUPTS] = (
@@ -228,37 +233,19 @@ class TrainedPolicy:
         checks.in_range(0, len(self.tasks) - 1, task=task)
         return task
 
-    def _conformed(self, spec: Tree, value: Tree, name: str) -> Tree:
-        def laid_out(like: Spec, leaf: Any) -> np.ndarray:
-            array, shape = host_arrays.to_numpy(leaf), (*self._batch, *like.shape)
-            if array.shape == shape:
-                return array
-            if array.ndim >= 3 and np.moveaxis(array, -3, -1).shape == shape:
-                return np.moveaxis(array, -3, -1)
-            return array.reshape(shape) if array.squeeze().shape == _squeezed(shape) else array
-
-        try:
-            value = jax.tree.map(laid_out, spec, spaces.arranged(spec, value))
-        except (TypeError, ValueError) as error:
-            raise UsageError(f"{name} does not fit its space: {error}") from error
-        return host_arrays.conform(spec, value, name, self._everywhere)
+    def _earned(self, reward: ArrayLike) -> np.ndarray:
+        earned = host_arrays.to_numpy(reward).astype(np.float32)
+        if earned.ndim:
+            checks.shape(self._batch, reward=earned)
+        if not math.isfinite(earned.sum() if earned.ndim else earned):
+            raise UsageError(f"reward must be finite, but is {reward}")
+        return earned if earned.shape == self._batch else np.full(self._batch, earned)
 
 
-def _packed(leaves: list[Array]) -> dict[str, Array]:
-    """One vector for each type, since each array costs a call microseconds."""
-    kinds = {"bool": [jnp.zeros(1, bool)]}
-    for leaf in leaves:
-        kinds.setdefault(leaf.dtype.name, []).append(leaf.ravel())
-    return {kind: jnp.concatenate(parts) for kind, parts in kinds.items()}
-
-
-def _unpacked(like: list[Any], packed: dict[str, Array]) -> list[Array]:
-    starts, leaves = Counter(bool=1), []
-    for leaf in like:
-        kind = leaf.dtype.name
-        leaves.append(packed[kind][starts[kind] : starts[kind] + leaf.size].reshape(leaf.shape))
-        starts[kind] += leaf.size
-    return leaves
+def _laid_out(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if array.ndim >= 3 and np.moveaxis(array, -3, -1).shape == shape:
+        return np.moveaxis(array, -3, -1)
+    return array.reshape(shape) if array.squeeze().shape == _squeezed(shape) else array
 
 
 def _random_keys(seed: int, shape: tuple[int, ...]) -> Iterator[np.ndarray]:

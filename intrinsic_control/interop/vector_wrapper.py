@@ -44,7 +44,7 @@ class AddBonus(VectorWrapper):
         super().__init__(env)
         checks.in_range(-np.inf, np.inf, weight=weight)
         specs = spaces.to_spec((env.single_observation_space, env.single_action_space))
-        self._obs_spec, self._action_spec = specs
+        self._obs_spec, self._actions = specs[0], host_arrays.Conformer(specs[1], "action")
         settings = vector_envs.with_stack(settings, self._obs_spec, vector_envs.declared_stack(env))
         self.bonus = NumpyBonus(bonus, *specs, num_envs=env.num_envs, **settings)
         self._obs: Tree = None
@@ -72,7 +72,7 @@ class AddBonus(VectorWrapper):
             raise checks.UsageError("call reset before the first step")
         real = ~self._ended | (self._mode != AutoresetMode.NEXT_STEP)
         # A copy, since an environment may clip its action in place.
-        played = deepcopy(host_arrays.conform(self._action_spec, actions, "action", real))
+        played = deepcopy(self._actions(actions, real))
         if self.bonus._loaded.any():  # The episodes in a file are not those that are under way.
             self.bonus.end_episodes(self.bonus._loaded)
         with vector_envs.keeping_final_obs(self.env):

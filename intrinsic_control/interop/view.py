@@ -1,15 +1,18 @@
 """What a bonus sees of a user's spaces."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control._core import checks, observations
 from intrinsic_control._core.specs import Spec
 from intrinsic_control.envs import host_arrays, spaces
 from intrinsic_control.envs.adapters import frames
+from intrinsic_control.interop.packing import Packed
 from intrinsic_control.types import ArrayLike, Box, Discrete, Transition, Tree
 
 
@@ -61,11 +64,20 @@ class View:
         self, obs: Tree, action: Tree, next_obs: Tree, done: np.ndarray, mask: np.ndarray
     ) -> Transition:
         """A user's arrays, checked. They may still be the user's own memory."""
-        obs = host_arrays.conform(self.layout.source, obs, "obs", mask)
-        next_obs = host_arrays.conform(self.layout.source, next_obs, "next_obs", mask)
-        action = host_arrays.conform(self.action_spec, action, "action", mask)
+        obs, action, next_obs = (
+            conform(x, mask)
+            for conform, x in zip(self._conformers, (obs, action, next_obs), strict=True)
+        )
         unpaid: ArrayLike = np.zeros(done.shape, np.float32)
         return Transition(obs, action, unpaid, next_obs, done, np.zeros_like(done))  # type: ignore[arg-type]
+
+    def unpacked(self, row: Packed) -> Transition:
+        """Steps from the leaves of obs, action, next_obs and done."""
+        like = self.layout.source, self.action_spec, self.layout.source, 0
+        obs, action, next_obs, done = jax.tree.unflatten(jax.tree.structure(like), row.unpacked())
+        return Transition(
+            obs, action, jnp.zeros(done.shape, "f4"), next_obs, done, jnp.zeros_like(done)
+        )
 
     def blank_steps(self, shape: tuple[int, ...]) -> Transition:
         """Valid steps that mean nothing."""
@@ -74,6 +86,12 @@ class View:
             (self.layout.source, self.action_spec),
         )
         return self.steps(obs, action, obs, np.zeros(shape, bool), np.zeros(shape, bool))
+
+    @cached_property
+    def _conformers(self) -> list[host_arrays.Conformer]:
+        seen = self.layout.source
+        specs = {"obs": seen, "action": self.action_spec, "next_obs": seen}
+        return [host_arrays.Conformer(spec, name) for name, spec in specs.items()]
 
 
 def _is_one_hot(spec: Spec) -> bool:

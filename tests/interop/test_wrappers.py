@@ -1,12 +1,14 @@
 import copy
 
 import gymnasium
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
 from intrinsic_control import interop, task_graphs
+from intrinsic_control.interop import packing
 from intrinsic_control.types import Bonus
 
 
@@ -125,3 +127,15 @@ def test_our_environments_pass_gymnasiums_checker(name):
     ends = [env.step(env.action_space.sample())[3] for _ in range(3)]
     assert ends == [False, False, True] and env.render().dtype == np.uint8
     np.testing.assert_equal(env.reset(seed=5)[0], first)
+
+
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_packed_arrays_come_back_bit_for_bit(batch):
+    rng = np.random.default_rng(0)
+    kinds = [("f4", (2, 3)), ("bool", (2,)), ("u1", (4,)), ("i4", ()), ("f2", (1,)), ("f4", (0,))]
+    arrays = [(rng.normal(size=batch + shape) * 3).clip(0).astype(x) for x, shape in kinds]
+    packed = packing.pack(arrays, batch)
+    assert len(packed.vectors) == 3
+    repacked = jax.jit(lambda x: packing.pack(x.unpacked(), batch, jax.numpy))(packed)
+    for found, given in zip(repacked.on_host(), arrays, strict=True):
+        np.testing.assert_array_equal(found, given, strict=True)
