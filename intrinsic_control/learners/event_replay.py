@@ -62,13 +62,14 @@ def sample(
     keys, ring = jax.random.split(key, 5), buffer.steps
     oldest, latest = jnp.maximum(ring.steps - len(ring.episode), 0), ring.steps - length - 1
     anywhere = replay.sample(keys[0], ring, size)
-    kind = jax.random.categorical(
-        keys[1], jnp.log(buffer.counts.clip(0, _COMMON)) / 2, shape=(size,)
-    )
-    stored = buffer.counts[kind].clip(1, _EVENTS_KEPT)
-    step, env = buffer.events[kind, jax.random.randint(keys[2], (size,), 0, stored)].T
-    chosen = jax.random.bernoulli(keys[3], event_share, (size,)) & (buffer.counts[kind] > 0)
-    chosen &= (oldest <= step) & (step < ring.steps)
+    # Events whose steps have been overwritten would crowd out the rare kinds.
+    stored = jnp.arange(_EVENTS_KEPT)[None] < buffer.counts[:, None]
+    live = jnp.sum(stored & (buffer.events[..., 0] >= oldest), axis=1, dtype=jnp.int32)
+    kind = jax.random.categorical(keys[1], jnp.log(live.clip(0, _COMMON)) / 2, shape=(size,))
+    number = buffer.counts[kind] - live[kind] + jax.random.randint(keys[2], (size,), 0, live[kind])
+    step, env = buffer.events[kind, number % _EVENTS_KEPT].T
+    chosen = jax.random.bernoulli(keys[3], event_share, (size,)) & (live[kind] > 0)
+    chosen &= step < ring.steps
     step -= jax.random.randint(keys[4], (size,), 0, 2 * length, jnp.int32)
     first = jnp.where(chosen, step, anywhere.step).clip(oldest, latest)
     steps = first[None] + jnp.arange(length + 1)[:, None]

@@ -46,6 +46,19 @@ def test_replay_leads_up_to_an_event_that_is_still_stored(event_step, starts):
     np.testing.assert_array_equal(goes_on, found["time"][:-1] != 29)
 
 
+def test_a_rare_event_is_replayed_as_often_after_the_buffer_has_wrapped():
+    time = np.arange(4000)[:, None]
+    happened = np.stack([time % 100 == 10, time % 400 == 60], axis=2)
+    buffer, extend = event_replay.init(time[0], 2, capacity=400), jax.jit(event_replay.extend)
+    for rows in np.split(np.arange(4000), 10):
+        buffer = extend(buffer, time[rows], time[rows] < 0, happened[rows])
+    starts = event_replay.sample(
+        jax.random.key(0), buffer, time[0], size=2000, length=2, event_share=1.0
+    )[0][0]
+    # One is left of the rare kind and four of the other, and kinds weigh their square roots.
+    assert np.mean((starts > 3656) & (starts <= 3660)) == pytest.approx(1 / 3, abs=0.04)
+
+
 def chosen(goal, achieved, *, tried=None):
     """The share of each action, where 0 gets A at once, 1 nears A, 2 nears B and 3 does nothing."""
     values = np.array([[0.99, 0.3], [0.8, 0.3], [0.1, 0.6], [0.7, 0.35]])
