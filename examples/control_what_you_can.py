@@ -61,12 +61,14 @@ def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:
         generator = partial(sg.trained_attention, space, descent, tasks_only=not env.predicates)
     model = networks.mlp((64, 64), space.observation_size), optax.adam(1e-3)
     patience = max(8, env.time_limit // env.steps_per_action // 16)
+    fallback = sg.random(env.sample_goal) if poster else sg.visiting(space)
     see = agents.task_features(space, unit=radius)
     parts = agents.TaskPlanning(
         space=space,
         selector=tg.progress_selector(count),
         planner=tg.prerequisite_planner(count),
-        generator=generator(fallback=sg.random(env.sample_goal) if poster else sg.visiting(space)),
+        # Predicates have no places, to which a subgoal could lead.
+        generator=generator(fallback=fallback) if len(env.predicates) < count else fallback,
         terminate=op.UntilAchieved(radius=radius, patience=patience),
         surprise=bonuses.surprise(*model, groups=space.masks, resolution=by_env(0.01, radius / 5)),
         worker=learners.standardized(learner(), see, resolution=0.01),

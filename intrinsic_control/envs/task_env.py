@@ -16,6 +16,7 @@ class TaskAction(NamedTuple):
     """What a `TaskEnv` takes at each step."""
 
     control: Array
+    """If it is discrete, it counts from 0."""
     task: Array
     """The task that the episode is about: its goal gives the reward and the success."""
 
@@ -42,6 +43,13 @@ class TaskEnv(Env):
     """(one environment's state, named points to mark) -> `uint8` [H, W, 3]"""
     predicates: tuple[str, ...] = ()
     """The tasks whose one coordinate is 0 until it is at its goal."""
+
+
+def from_zero(spec: Tree) -> tuple[Tree, Callable[[Tree], Tree]]:
+    """A `TaskEnv`'s discrete controls count from 0: their spec, and the way back to `spec`."""
+    if isinstance(spec, Discrete) and spec.start:
+        return Discrete(spec.num_values), lambda control: control + spec.start
+    return spec, lambda control: control
 
 
 def from_world(
@@ -83,8 +91,10 @@ def from_world(
         shuffle = np.random.RandomState(shuffle_seed % 2**32)
         order, layout = shuffle.permutation(order), shuffle.permutation(layout)
 
+    control_spec, own = from_zero(control_spec)
+
     def step_named(key: Array, state: Tree, action: TaskAction) -> tuple[Tree, Outcome]:
-        state, outcome = step(key, state, action.control, jnp.asarray(order)[action.task])
+        state, outcome = step(key, state, own(action.control), jnp.asarray(order)[action.task])
         if "success" not in outcome.info:
             raise checks.UsageError(
                 'step must report info["success"], for the task that it is given'

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control._core import checks
+from intrinsic_control._core import checks, devices
 from intrinsic_control.subgoals import relations
 from intrinsic_control.task_graphs import TaskSpace
 from intrinsic_control.types import Array, ArrayLike, Scalar, Tree
@@ -107,6 +107,7 @@ def relational(
     checks.count(period=period)
     checks.in_range(0, 1, significance=significance)
     tasks, size = len(space), space.observation_size
+    require_room(space, copies=8)
     # An object that merely happened to be carried must not pull the subgoal towards itself, so
     # relations with the next task's own coordinates outweigh the others.
     emphasis = np.where(space.masks[:, :, None] | space.masks[:, None], 10, 1).astype(np.float32)
@@ -162,6 +163,16 @@ def by_relations(
     untaught = fallback.propose(key, fallback.init(), request)
     checks.shape((space.goal_size,), **{"the fallback's goal": untaught})
     return jnp.where(taught[request.next_task], space.achieved(best)[request.task], untaught)
+
+
+def require_room(space: TaskSpace, *, copies: int) -> None:
+    """For `copies` of an array that has a number for each task and pair of coordinates."""
+    size = space.observation_size
+    devices.require_memory(
+        4 * copies * len(space) * size**2,
+        what=f"relating {size:,} coordinates in pairs",
+        mend="observe fewer, as with observe= of with_tasks",
+    )
 
 
 def remembered(ring: Array, seen: Array, row: Array) -> tuple[Array, Array]:

@@ -8,7 +8,13 @@ import optax
 
 from intrinsic_control._core import checks, moments, trees
 from intrinsic_control.subgoals import relations
-from intrinsic_control.subgoals.generators import Generator, Request, by_relations, remembered
+from intrinsic_control.subgoals.generators import (
+    Generator,
+    Request,
+    by_relations,
+    remembered,
+    require_room,
+)
 from intrinsic_control.subgoals.relations import Relations
 from intrinsic_control.task_graphs import TaskSpace
 from intrinsic_control.types import Array, Scalar, Tree
@@ -50,6 +56,7 @@ def trained_attention(
     checks.count(min_positives=min_positives, memory=memory, updates=updates)
     checks.in_range(sparsity=sparsity)
     tasks, size = len(space), space.observation_size
+    require_room(space, copies=20)
     used = jnp.any(space.masks, axis=0) | (not tasks_only)
     pairs = jnp.triu(used[:, None] & used[None], 1)
 

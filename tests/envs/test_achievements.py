@@ -43,6 +43,14 @@ def test_a_costly_reset_runs_once_for_each_end_and_changes_nothing():
     chex.assert_trees_all_equal(played, play(countdown(jnp.float32, Box(())), 6))
 
 
+def test_an_achievement_that_is_reported_once_lasts_to_the_end_of_its_episode():
+    spec = {"achieved": Box((1,), dtype=bool)}
+    brief = countdown(lambda left: {"achieved": left[None] == 2}, spec, lambda key: jnp.int32(4))
+    played = play(envs.with_achievements(brief), 5)
+    assert played.info["achieved"][:, 0, 0].tolist() == [0, 1, 1, 1, 0]
+    assert played.obs["achieved"][:, 0, 0].tolist() == [0, 1, 1, 0, 0]
+
+
 def test_the_last_step_of_an_episode_reports_its_achievements():
     plain = countdown(
         lambda left: {"achieved": left[None] == 0}, {"achieved": Box((1,), dtype=bool)}

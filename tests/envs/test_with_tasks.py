@@ -43,7 +43,7 @@ def test_success_rewards_and_the_time_limit(at_end, place):
     assert steps.info["success"].T.tolist() == [[0, 1, 1, 1, 0], place]
     np.testing.assert_array_equal(steps.reward, steps.info["success"] - 1.0)
     assert steps.truncated[:, 0].tolist() == [0, 0, 0, 1, 0]
-    assert steps.final_obs["observation"][1:4, 0].tolist() == [[2, 2, 2], [1, 3, 0], [0, 4, 0]]
+    assert steps.final_obs["observation"][1:4, 0].tolist() == [[2, 2, 2], [1, 3, 2], [0, 4, 2]]
     assert steps.obs["observation"][3:, 0].tolist() == [[0, 0, 0], [1, 1, 0]]
 
 
@@ -76,6 +76,24 @@ def test_a_goal_may_be_the_environments_own():
     expected = inner.reset(KEY)[1].obs["desired_goal"]
     np.testing.assert_array_equal(env.reset(KEY)[1].obs["goals"][:, 0], expected)
     assert env.success_radius == inner.success_radius
+
+
+def test_the_parts_of_a_dict_go_by_their_keys_and_controls_from_0():
+    inner = envs.from_functions(
+        reset=lambda key: jnp.zeros(2),
+        step=lambda key, x, a: (x + a, envs.Outcome(0.0, False, False, {})),
+        observe=lambda x: {"robot": x, "box": x[:1] + 7, "kind": jnp.int32(1)},
+        observation_spec={"robot": Box((2,)), "box": Box((1,)), "kind": Discrete(3)},
+        action_spec=Discrete(3, start=-1),
+        num_envs=1,
+    )
+    given = {"radius": 0.5, "time_limit": 9, "goals": {1: (0, 1), 2: (0, 1)}}
+    env = envs.with_tasks(inner, {1: "Robot", 2: "box"}, **given)
+    seen = play(env, [0], [0])[1].obs["observation"][0, 0]
+    found = {name: seen[list(places)].tolist() for name, places in env.tasks.items()}
+    assert found == {"1": [-1, -1], "2": [6]} and env.action_spec.control == Discrete(3)
+    with pytest.raises(ValueError, match="name one of 'box', 'kind', 'robot'"):
+        envs.with_tasks(inner, {1: (0, 1), 2: "box"}, **given)
 
 
 @pytest.mark.parametrize(

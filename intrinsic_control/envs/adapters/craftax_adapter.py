@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control._core import checks
-from intrinsic_control.envs.achievements import AchievementEnv, with_achievements
+from intrinsic_control.envs.achievements import AchievementEnv, reported
 from intrinsic_control.envs.adapters import foreign
 from intrinsic_control.envs.batching import Outcome, from_functions
 from intrinsic_control.types import Array, Box, Discrete, Tree
@@ -67,7 +67,7 @@ def craftax_classic(*, num_envs: int, max_steps: int = 10_000) -> AchievementEnv
         costly_reset=True,
         render=lambda state, marks: _render(len(constants.BlockType), state, observe),
     )
-    return with_achievements(env, names)
+    return reported(env, names)
 
 
 def _render(blocks: int, state: Tree, observe: Callable[[Tree], Tree]) -> np.ndarray:

@@ -11,10 +11,10 @@ from intrinsic_control import rewards
 from intrinsic_control._core import checks, observations, trees
 from intrinsic_control._core import goals as formats
 from intrinsic_control.envs.batching import within, zeros
-from intrinsic_control.envs.task_env import TaskAction, TaskEnv
+from intrinsic_control.envs.task_env import TaskAction, TaskEnv, from_zero
 from intrinsic_control.types import Array, ArrayLike, Box, Discrete, Env, TimeStep, Tree
 
-Task = Sequence[int] | slice | int | Callable[[Tree], ArrayLike]
+Task = Sequence[int] | slice | int | str | Callable[[Tree], ArrayLike]
 Goals = tuple[ArrayLike, ArrayLike] | Callable[[Array, Tree], ArrayLike]
 _RADII_TO_TRUE = 4.0
 
@@ -41,8 +41,8 @@ def with_tasks(
     task is solved and otherwise −1. The functions are JAX's, and see one observation of `env`.
 
     Args:
-        tasks: for each name, its coordinates in the observed vector, or a predicate (obs) -> bool.
-            A predicate is solved once it has held, and is observed as one more coordinate.
+        tasks: for each name, its coordinates in the observed vector, a key of a dict observation,
+            or a predicate (obs) -> bool. One more coordinate says whether that has held yet.
         time_limit: an episode's steps. A simulator outside JAX must end its episodes by itself.
         radius: within which coordinates are at their goal; by default `env.success_radius`.
         goals: for each task with coordinates, (low, high) for a uniform draw, or (key, the
@@ -57,6 +57,8 @@ def with_tasks(
         raise checks.UsageError("tasks is empty; name at least one")
     time_limit = int(time_limit) if np.isfinite(time_limit) and time_limit % 1 == 0 else time_limit
     checks.count(time_limit=time_limit)
+    tasks = {str(name): task for name, task in tasks.items()}
+    controls, own_control = from_zero(env.action_spec)
     spec, names, rows = env.observation_spec, list(tasks), np.arange(env.num_envs)
     predicates = {name: task for name, task in tasks.items() if callable(task)}
     radius = env.success_radius if radius is None else radius
@@ -80,9 +82,13 @@ def with_tasks(
     example = jax.eval_shape(lambda: trees.index(zeros(spec, 1), 0))
     size = len(jax.eval_shape(vector, example)) - len(predicates)
     places = {
-        name: _coordinates(name, tasks[name], size) for name in names if name not in predicates
+        name: _coordinates(name, task, size, None if observe else _seen(spec))
+        for name, task in tasks.items()
+        if name not in predicates
     }
-    given = {checks.choice("a key of goals", x, list(places)): y for x, y in (goals or {}).items()}
+    given = {
+        checks.choice("a key of goals", str(x), list(places)): y for x, y in (goals or {}).items()
+    }
     laws = {
         name: given[number] if number in given else _bounds(name, own, None if observe else spec)
         for number, (name, own) in enumerate(places.items())
@@ -106,8 +112,10 @@ def with_tasks(
     def draw_all(key: Array, obs: Tree) -> Array:
         return jax.vmap(draw)(jax.random.split(key, env.num_envs), obs)
 
-    def view(obs: Tree, goals: Array) -> Tree:
-        return {"observation": jax.vmap(vector)(obs), "goals": goals}
+    def view(obs: Tree, goals: Array, solved: Array) -> Tree:
+        held = true * solved[:, np.array([names.index(x) for x in predicates], int)]
+        seen = jax.vmap(vector)(obs).at[:, size:].max(held.astype(jnp.float32))
+        return {"observation": seen, "goals": goals}
 
     def at_goals(obs: Tree) -> Array:
         achieved = stacked({x: obs["observation"][np.array(places[x])] for x in names})
@@ -115,26 +123,28 @@ def with_tasks(
 
     def reset(key: Array) -> tuple[_State, TimeStep]:
         inner, first = env.reset(key)
-        drawn = draw_all(jax.random.fold_in(key, 1), first.obs)
-        obs, never = view(first.obs, drawn), jnp.zeros((env.num_envs, len(names)), bool)
+        drawn = draw_all(jax.random.fold_in(key, 2**31), first.obs)
+        never = jnp.zeros((env.num_envs, len(names)), bool)
+        obs = view(first.obs, drawn, never)
         first = first._replace(obs=obs, final_obs=obs, info={**first.info, "success": never[:, 0]})
         return _State(inner, drawn, never, jnp.zeros(env.num_envs, jnp.int32)), first
 
     def step(key: Array, state: _State, action: TaskAction) -> tuple[_State, TimeStep]:
         step_key, reset_key, goal_key = jax.random.split(key, 3)
-        inner, result = env.step(step_key, state.inner, action.control)
+        inner, result = env.step(step_key, state.inner, own_control(action.control))
         time = state.time + env.steps_per_action
         if env.restorable:
             inner, result = _cut(reset_key, env, inner, result, time >= time_limit)
-        final_obs = view(result.final_obs, state.goals)
+        final_obs = view(result.final_obs, state.goals, state.solved)
         lasting = np.array([name in predicates or not at_end for name in names])
         solved = jax.vmap(at_goals)(final_obs) | state.solved & lasting[None]
         success, done = solved[rows, action.task], result.done
         drawn = trees.select(done, draw_all(goal_key, result.obs), state.goals)
         # A compiled step cannot raise, and indexing would clamp an unknown task in silence.
         known = (action.task >= 0) & (action.task < len(names))
-        return _State(inner, drawn, solved & ~done[:, None], time * ~done), result._replace(
-            obs=view(result.obs, drawn),
+        state = _State(inner, drawn, solved & ~done[:, None], time * ~done)
+        return state, result._replace(
+            obs=view(result.obs, drawn, state.solved),
             final_obs=final_obs,
             reward=jnp.where(known, success - 1.0, jnp.nan).astype(jnp.float32),
             info={**result.info, "success": success},
@@ -146,7 +156,7 @@ def with_tasks(
     return TaskEnv(
         **within(env),
         observation_spec={"observation": Box((total,)), "goals": Box((len(names), width))},
-        action_spec=TaskAction(env.action_spec, Discrete(len(names))),  # type: ignore[arg-type]
+        action_spec=TaskAction(controls, Discrete(len(names))),  # type: ignore[arg-type]
         reset=reset,
         step=step,
         success_radius=radius,
@@ -164,7 +174,18 @@ def _seen(obs: Tree) -> Tree:
     return obs["observation"] if formats.is_gymnasiums(obs) and "observation" in obs else obs
 
 
-def _coordinates(name: str, task: Tree, size: int) -> tuple[int, ...]:
+def _coordinates(name: str, task: Tree, size: int, spec: Tree) -> tuple[int, ...]:
+    """`spec` is that of what is flattened, unless the user does that."""
+    keys = sorted(spec) if isinstance(spec, Mapping) else []
+    if isinstance(task, str) and keys:
+        number = checks.choice(f"tasks[{name!r}]", task, keys)
+        ends = np.cumsum([0, *(_size(spec[key]) for key in keys)])
+        task = slice(*ends[number : number + 2])
+    elif len(keys) > 1:
+        raise checks.UsageError(
+            f"tasks[{name!r}] is {task}, but the parts of a dict have no order; name one of "
+            f"{', '.join(map(repr, keys))}, or give observe= to make the vector"
+        )
     found = np.arange(size)[task] if isinstance(task, slice) else np.ravel(task)
     valid = found.dtype.kind in "iu" and len(found) and np.all((-size <= found) & (found < size))
     if not valid or len(set(found % size)) < len(found):
@@ -173,6 +194,10 @@ def _coordinates(name: str, task: Tree, size: int) -> tuple[int, ...]:
             f"{size - 1}"
         )
     return tuple((found % size).tolist())
+
+
+def _size(spec: Tree) -> int:
+    return jax.eval_shape(lambda: observations.vectors(spec, zeros(spec, 1))).shape[1]
 
 
 def _bounds(name: str, coordinates: tuple[int, ...], spec: Tree) -> Goals:
