@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import jax.numpy as jnp
 import numpy as np
 import tyro
 
@@ -67,16 +66,13 @@ def precision_and_recall(graph: Named, among: set[str]) -> tuple[float, float]:
 
 
 def declared(config: example.Config, env: envs.AchievementEnv) -> Agent:
-    names, pairs = env.achievements, order(true_graph(env.achievements))
-    members = jnp.array([[[(x, name) in pairs for x in names]] for name in names])
-    certain = jnp.ones((len(names), 1), jnp.float32)
     manager = options.achievement_manager(
-        len(names),
+        len(env.achievements),
         rarity=config.rarity,
         foresight=config.foresight,
         noise=config.noise,
         leave_out=0.0,
-        graph=Prerequisites(members, certain, members.astype(jnp.float32), certain),
+        graph=Prerequisites.of(true_graph(env.achievements)),
     )
     worker = example.make_worker(config, env)
     return agents.hierarchy(agents.level(manager, terminate=options.on_achievement), worker)

@@ -60,6 +60,7 @@ def achievement_manager(
     noise: Scalar = 1.0,
     leave_out: Scalar = 0.1,
     memory: int = 1024,
+    alternatives: int = 5,
     graph: Prerequisites | None = None,
 ) -> SelfTraining:
     """Its goal is the `achievement_weights` of the `count` flags in `obs["achieved"]`, for
@@ -75,14 +76,17 @@ def achievement_manager(
         leave_out: this share of the episodes tests the graph. One prerequisite, most often a
             doubtful one, then has a negative weight, and what surely needs it has none.
         memory: how many successes of each achievement it keeps as evidence, and how many failures.
-        graph: a fixed one, in place of the one that it would learn.
+        alternatives: as for `infer_prerequisites`.
+        graph: a fixed one from `Prerequisites.of`, in place of the one that it would learn.
     """
     checks.count(count=count, memory=memory)
     checks.in_range(rarity=rarity, foresight=foresight, noise=noise)
     checks.in_range(0, 1, leave_out=leave_out)
     if graph is not None:
+        if not isinstance(graph, Prerequisites):
+            raise checks.UsageError("graph must be Prerequisites, as Prerequisites.of makes")
         checks.shape((count, None, count), **{"graph.members": graph.members})
-    infer = partial(task_graphs.infer_prerequisites, fluke=_FLUKE)
+    infer = partial(task_graphs.infer_prerequisites, alternatives=alternatives, fluke=_FLUKE)
 
     def init(key: Array, timestep: TimeStep) -> Tree:
         if not (isinstance(timestep.obs, dict) and "achieved" in timestep.obs):

@@ -3,6 +3,7 @@
 import graphlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -66,8 +67,18 @@ class TaskGraph:
             cycle = " → ".join(self.names[task] for task in error.args[1])
             raise checks.UsageError(f"prerequisites has a cycle: {cycle}") from None
         self._number_nodes()
+        self._compile()
+
+    def _compile(self) -> None:
         # Eagerly, each would take several operations, or compile its loop anew.
         self._available, self._plan = jax.jit(self._find_available), jax.jit(self._find_plan)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_available": None, "_plan": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._compile()
 
     def __len__(self) -> int:
         return len(self.names)

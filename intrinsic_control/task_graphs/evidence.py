@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
         return jnp.arange(self.done.shape[2])[None, None] < self.counts[..., None]
 
 
-def no_evidence(num_tasks: int, *, memory: int = 128) -> Evidence:
+def no_evidence(num_tasks: int, *, memory: int = 1024) -> Evidence:
     """It will keep each task's last `memory` successes, and as many failures."""
     checks.count(num_tasks=num_tasks, memory=memory)
     devices.require_memory(
@@ -46,9 +46,10 @@ def record_trial(
     """Adds one attempt at `task`, which was made when the tasks `done` [K] were."""
     count = len(evidence.counts)
     checks.shape((), task=task, success=success)
+    done = jnp.asarray(done, bool)
     checks.shape((count,), done=done)
     checks.in_range(0, count - 1, task=task)
-    sets = jnp.broadcast_to(jnp.asarray(done, bool)[None], (count, count))
+    sets = jnp.broadcast_to(done[None], (count, count))
     return _add(evidence, sets, jnp.asarray(success, bool), jnp.arange(count) == task)
 
 
@@ -68,14 +69,15 @@ def record_episode(
         achieved_at: when each task first came about. Of two in one step, the one that is usually
             earlier counts as done for the other.
         pursued_from: when the agent first went for it. By default, every task that did not come
-            about counts as pursued, and nothing is assumed of the others.
+            about counts as pursued, and nothing is assumed of the others. Where an episode was cut
+            short, give `NEVER` for the tasks for which there was no time.
         pursued_until: when it last did, by default at the episode's end.
     """
     count = len(evidence.counts)
     given = {"achieved_at": achieved_at, "pursued_from": pursued_from}
     given["pursued_until"] = pursued_until
-    checks.shape((count,), **{name: x for name, x in given.items() if x is not None})
-    at = _steps(achieved_at=achieved_at)
+    steps = _steps(count, {name: jnp.asarray(x) for name, x in given.items() if x is not None})
+    at = steps["achieved_at"]
     achieved = at < jnp.inf
     before = at[None] < at[:, None]  # Row i: what came before task i.
     earlier = evidence.earlier + before.T
@@ -85,22 +87,24 @@ def record_episode(
     def done_by(step: Array) -> Array:
         return achieved[None] & (at[None] <= step[:, None])
 
-    end = jnp.full(count, jnp.inf) if pursued_until is None else _steps(pursued_until=pursued_until)
+    end = steps.get("pursued_until", jnp.full(count, jnp.inf))
     last = jnp.where(achieved[:, None], before | tied, done_by(end))
     if pursued_from is None:
         return _add(evidence, last, False, ~achieved)
-    start = _steps(pursued_from=pursued_from)
+    start = steps["pursued_from"]
     pursued, first = start < at, done_by(start)
     evidence = _add(evidence, first, False, pursued & (first != last).any(axis=1))
     return _add(evidence, last, False, pursued & ~achieved)
 
 
-def _steps(**named: ArrayLike) -> Array:
-    ((name, steps),) = named.items()
-    if jnp.asarray(steps).dtype == bool:
-        raise checks.UsageError(f"{name} must hold a step for each task, or -1; not booleans")
-    steps = checks.floats(steps)
-    return jnp.where(steps >= 0, steps, jnp.inf)
+def _steps(count: int, named: dict[str, Array]) -> dict[str, Array]:
+    """As floats, and infinite for never. Integers count from the last, lest large ones round."""
+    checks.shape((count,), **named)
+    if flags := [name for name, x in named.items() if x.dtype == bool]:
+        raise checks.UsageError(f"{flags[0]} must hold a step for each task, or -1; not booleans")
+    at = named["achieved_at"]
+    last = at.max().astype(int) if at.dtype.kind in "iu" else 0
+    return {name: jnp.where(x >= 0, checks.floats(x - last), jnp.inf) for name, x in named.items()}
 
 
 def _add(evidence: Evidence, sets: Array, success: Array | bool, which: Array) -> Evidence:

@@ -25,7 +25,7 @@ def infer_prerequisites(
     evidence: Evidence,
     *,
     among: ArrayLike | None = None,
-    alternatives: int = 5,
+    alternatives: int = 16,
     fluke: Scalar = 0.02,
 ) -> Prerequisites:
     """The prerequisites that best explain `evidence`.
@@ -35,7 +35,7 @@ def infer_prerequisites(
 
     Args:
         among: [K], the tasks to consider. The others are unknown, and nothing needs them.
-        alternatives: the most that a task can have; leave one to spare.
+        alternatives: one more than a task can have. With too few, it seems to need nothing.
         fluke: how often a task is recorded as a success although none of its alternatives is met,
             as a share of its usual success rate.
     """

@@ -1,8 +1,8 @@
 """A learned AND/OR graph as arrays: plans in it, and its export."""
 
 import graphlib
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,8 @@ from intrinsic_control.types import Array, ArrayLike, Tree
 
 SURE = 0.9
 Alternatives = list[list[str]] | None
-"""Any one list will do, and needs all its tasks. `[[]]` needs nothing, and None is unknown."""
+"""Any one list will do, and needs all its tasks. `[[]]` has no prerequisite that is established,
+and None is not known to be possible."""
 
 
 class Prerequisites(NamedTuple):
@@ -29,6 +30,21 @@ class Prerequisites(NamedTuple):
     """[K, A, K]: the probability that a member is needed; 0.5 without a test, 0 off the edges."""
     joint: Array
     """[K, A]: the probability that one of the members with a confidence below 0.9 is needed."""
+
+    @classmethod
+    def of(cls, named: Mapping[str, Alternatives]) -> Self:
+        """A graph that is certain, from the form of `named` and of a run's summary."""
+        names, most = list(named), max([1, *(len(ways or ()) for ways in named.values())])
+        members = np.zeros((len(names), most, len(names)), bool)
+        support = np.zeros(members.shape[:2], np.float32)
+        for task, name in enumerate(names):
+            for number, way in enumerate(named[name] or ()):
+                if isinstance(way, str):
+                    raise checks.UsageError(f"each alternative of {name!r} must be a list of names")
+                needed = [checks.choice(f"what {name!r} needs", x, names) for x in way]
+                support[task, number], members[task, number, needed] = 1, True
+        members |= members @ _needs(members, support > 0)
+        return cls(*map(jnp.asarray, (members, support, members.astype(np.float32), support)))
 
     @property
     def believed(self) -> Array:
@@ -60,6 +76,8 @@ class Prerequisites(NamedTuple):
     def plan(self, task: ArrayLike, done: ArrayLike | None = None) -> Plan:
         """What remains to be done for `task`, ending with it; empty if it is done. It takes short
         alternatives, and keeps untested edges. An unknown task is planned alone."""
+        if isinstance(task, str):
+            raise checks.UsageError(f"task must be a number; `to_graph` gives plans for {task!r}")
         checks.shape((), task=task)
         checks.in_range(0, len(self.support) - 1, task=task)
         return _short_plan(self, task, self._as_mask(done))
@@ -89,11 +107,8 @@ class Prerequisites(NamedTuple):
     def to_graph(self, names: Sequence[str], *, confidence: float = SURE) -> TaskGraph:
         """`named` as a `TaskGraph`, in which an unknown task needs nothing. An alternative that
         would close a cycle is left out."""
-        waiting = [
-            (name, members)
-            for name, found in self.named(names, confidence=confidence).items()
-            for members in found or ()
-        ]
+        named = self.named(names, confidence=confidence)
+        waiting = [(name, members) for name, found in named.items() for members in found or [[]]]
         kept: dict[str, list[list[str]]] = {}
         while ready := [x for x in waiting if kept.keys() >= set(x[1])]:
             waiting = [x for x in waiting if x not in ready]
@@ -141,7 +156,8 @@ def in_order(depths: Array, needs: Array, wanted: Array, task: ArrayLike) -> Pla
 @jax.jit
 def _short_plan(graph: Prerequisites, task: ArrayLike, done: Array) -> Plan:
     left = jnp.sum(graph.members & ~done[None, None], axis=2, dtype=jnp.float32)
-    depths, needs = route(graph.members, jnp.where(graph.believed, 1 + left, jnp.inf), done)
+    usable = graph.believed | ~graph.known[:, None]  # An unknown task has no members.
+    depths, needs = route(graph.members, jnp.where(usable, 1 + left, jnp.inf), done)
     plan = in_order(depths, needs, jnp.arange(len(done)) == task, task)
     return Plan(jnp.where(done[task], NO_TASK, plan.tasks))
 

@@ -1,5 +1,6 @@
 """A planner that learns an AND/OR graph, and tests what it believes by leaving steps out."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -33,7 +34,12 @@ class ProbingState(NamedTuple):
 
 
 def prerequisite_planner(
-    num_tasks: int, *, test_share: Scalar = 0.2, memory: int = 128, fluke: Scalar = 0.02
+    num_tasks: int,
+    *,
+    test_share: Scalar = 0.2,
+    memory: int = 128,
+    alternatives: int = 5,
+    fluke: Scalar = 0.02,
 ) -> Planner:
     """Learns which tasks each needs, from the order in which they come about.
 
@@ -44,14 +50,15 @@ def prerequisite_planner(
 
     Failures count only once a task has come about five times, as until then the agent may not know
     how to do it. `prerequisites` has a task as unknown until it is solved more often than by luck,
-    or in most attempts. `memory` and `fluke` are those of `no_evidence` and `infer_prerequisites`.
+    or in most attempts. The last three arguments are for `no_evidence` and `infer_prerequisites`.
     """
     checks.count(num_tasks=num_tasks)
     checks.in_range(0, 1, test_share=test_share)
+    infer = partial(infer_prerequisites, alternatives=alternatives, fluke=fluke)
 
     def init() -> ProbingState:
         evidence = no_evidence(num_tasks, memory=memory)
-        shapes = jax.eval_shape(lambda: infer_prerequisites(evidence, fluke=fluke))
+        shapes = jax.eval_shape(lambda: infer(evidence))
         outcomes = jnp.zeros((num_tasks, 2), jnp.float32)
         graph = jax.tree.map(jnp.zeros_like, shapes)
         return ProbingState(evidence, luck.no_luck(num_tasks), outcomes, graph)
@@ -92,7 +99,7 @@ def prerequisite_planner(
         # What drifts comes about in every episode. It would pass for everything's prerequisite.
         restless = 2 * evidence.counts[:, 1] > outcomes.sum()
         among = possible(state) | ~restless | (history is None)
-        return state._replace(graph=infer_prerequisites(evidence, among=among, fluke=fluke))
+        return state._replace(graph=infer(evidence, among=among))
 
     @jax.jit
     def explore(key: Array, state: ProbingState, task: Array) -> Plan:
@@ -122,9 +129,7 @@ def prerequisite_planner(
         explore=explore,
         matrix=lambda state: last_steps(state.graph.plan, num_tasks),
         update=update,
-        prerequisites=lambda state: infer_prerequisites(
-            state.evidence, among=possible(state), fluke=fluke
-        ),
+        prerequisites=lambda state: infer(state.evidence, among=possible(state)),
     )
 
 

@@ -1,4 +1,5 @@
 import itertools
+import pickle
 
 import jax
 import jax.numpy as jnp
@@ -118,6 +119,30 @@ def test_a_cycle_of_alternatives_is_named_and_planned_and_cut_for_export():
     assert graph.named("abcd")["c"] == [["a"], ["b", "d"]]
     assert graph.plan(2).names("abcd") == ["a", "c"]
     assert graph.to_graph("abcd").plan("d").names("abcd") == ["b", "d"]
+
+
+def test_any_of_six_keys_opens_a_door_although_no_key_has_a_trial_of_its_own():
+    evidence, record = tg.no_evidence(7), jax.jit(tg.record_trial)
+    for trial in range(240):
+        evidence = record(
+            evidence, 6, [trial % 12 == key for key in range(6)] + [False], trial % 12 < 6
+        )
+    graph = tg.infer_prerequisites(evidence)
+    assert graph.named("abcdefz")["z"] == [[key] for key in "abcdef"]
+    assert graph.to_graph("abcdefz").plan("z").length == graph.plan(6).length == 2
+
+
+def test_late_steps_keep_their_order_in_a_list_under_jit():
+    evidence = jax.jit(tg.record_episode)(tg.no_evidence(2), [40_000_001, 40_000_000])
+    assert evidence.earlier.tolist() == [[0, 0], [1, 0]]
+
+
+def test_a_named_graph_comes_back_from_its_arrays_and_its_export_can_be_pickled():
+    graph = tg.Prerequisites.of(TRUTH)
+    assert graph.named(NAMES) == TRUTH
+    assert graph.necessary[NAMES.index("gold")].tolist() == GRAPH.mask("walk", "axe").tolist()
+    copy = pickle.loads(pickle.dumps(graph.to_graph(NAMES)))
+    assert copy.plan("chest").names(NAMES) == ["walk", "key", "axe", "chest"]
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int64, np.float64])
