@@ -153,8 +153,12 @@ def progress_selector(
 
     A task starts with some `optimism`, which each attempt wears down. Its n-th success adds
     `novelty` / n. So does the n-th episode in which it comes about or surprises, but after the
-    first only as far as that is rare, so that a task that drifts soon bores. A first success renews
-    the optimism of all that have had none, as it may open the way to them.
+    first only as far as that is rare. A first success renews the optimism of all that have had
+    none, as it may open the way to them.
+
+    A task that comes about in most episodes is the agent's own body, is mastered, or drifts. Its
+    successes count only by their recent rate, and any task's success wears its optimism down.
+
     A share `upkeep` of its success rate keeps a task in practice. `epsilon` of draws are uniform.
     """
     checks.count(num_tasks=num_tasks)
@@ -188,9 +192,11 @@ def progress_selector(
         news = jnp.array([seen, attempted & success])
         counts, episodes = state.counts + news, state.episodes + 1
         rarity = jnp.where(counts[0] == 1, 1.0, jnp.maximum(1 - 1.25 * counts[0] / episodes, 0.0))
-        hope = jnp.where(attempted, short, 1.0) * state.optimism
-        hope += novelty * (news[0] * rarity / counts[0].clip(1) + news[1] / counts[1].clip(1))
-        hope = jnp.maximum(hope, optimism / 2 * (success & unsolved[task] & unsolved))
+        restless = 2 * counts[0] > episodes
+        hope = jnp.where(attempted | restless & success, short, 1.0) * state.optimism
+        earned = jnp.where(restless, sums[0, 0] / sums[0, 1], 1.0) / counts[1].clip(1)
+        hope += novelty * (news[0] * rarity / counts[0].clip(1) + news[1] * earned)
+        hope = jnp.maximum(hope, optimism / 2 * (success & unsolved[task] & unsolved & ~restless))
         sums = state.sums.at[..., task].set(sums)
         return ProgressState(sums, hope.astype(jnp.float32), counts, episodes)
 

@@ -107,6 +107,21 @@ def test_bad_input_is_named(call, message):
         call()
 
 
+def test_what_drifts_is_left_once_anything_works_and_a_lucky_success_hardly_draws_it_back():
+    selector = tg.progress_selector(2)
+    moved = tg.History(*jnp.zeros((4, 2)), 1.0)
+
+    def after(state, task, success, times):
+        attempt = tg.Attempt(tg.Plan(jnp.array([task, -1])), success, 1.0, jnp.zeros(2), moved)
+        for _ in range(times):
+            state = selector.update(state, attempt)
+        return state
+
+    state = after(after(selector.init(), 1, False, 10), 0, True, 20)
+    assert selector.probabilities(state)[1] < 0.05
+    assert selector.probabilities(after(after(state, 1, True, 1), 0, True, 5))[1] < 0.35
+
+
 def test_a_lucky_task_is_no_progress_but_one_that_is_being_learned_is():
     selector, rng = tg.progress_selector(3), np.random.default_rng(0)
     rounds = np.arange(400)[:, None]
