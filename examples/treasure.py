@@ -3,17 +3,18 @@ learning progress, and a worker with a bonus. The statue is a task that cannot b
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from intrinsic_control import agents, bonuses, envs, experiment, learners, networks, options
+from intrinsic_control import agents, bonuses, checks, envs, experiment, learners, networks, options
 from intrinsic_control import task_graphs as tg
-from intrinsic_control.types import Array, Box, Discrete, Tree
+from intrinsic_control.types import Array, Box, Discrete, Env, Tree
 
 GRAPH = tg.TaskGraph({"key": None, "door": "key", "treasure": "door", "statue": None})
-SIDE, PLACES = 9, [(8, 0), (0, 8), (8, 8), (99, 99)]
+CORNERS = [(1, 0), (0, 1), (1, 1), (9, 9)]  # The last is outside.
 MOVES = [(-1, 0), (0, 1), (1, 0), (0, -1)]
 
 
@@ -21,27 +22,39 @@ MOVES = [(-1, 0), (0, 1), (1, 0), (0, -1)]
 class Config(experiment.RunConfig):
     steps: int = 300_000
     out: Path = Path("runs/treasure")
+    env_options: tuple[str, ...] = ()
+    """side=9 and max_steps=100."""
 
 
-def step(key: Array, state: Tree, action: Array) -> tuple[Tree, envs.Outcome]:
-    cell = jnp.clip(state["cell"] + jnp.array(MOVES)[action], 0, SIDE - 1)
-    achieved = (cell[None] == jnp.array(PLACES)).all(1)  # A predicate for each task.
-    done, paid = GRAPH.step(state["done"], achieved)
-    won, time = paid[GRAPH.index("treasure")], state["time"] + 1
-    outcome = envs.Outcome(won, terminated=won > 0, truncated=time >= 100, info={"position": cell})
-    return {"cell": cell, "done": done, "time": time}, outcome
+def make_env(side: int = 9, max_steps: int = 100, **unknown: Any) -> Env:
+    if unknown:
+        raise checks.UsageError(f"the options are side and max_steps, not {', '.join(unknown)}")
+    side, max_steps = (
+        int(x) if isinstance(x, float) and x % 1 == 0 else x for x in (side, max_steps)
+    )
+    checks.count(2, side=side, max_steps=max_steps)
 
+    def step(key: Array, state: Tree, action: Array) -> tuple[Tree, envs.Outcome]:
+        cell = jnp.clip(state["cell"] + jnp.array(MOVES)[action], 0, side - 1)
+        achieved = (cell[None] == (side - 1) * jnp.array(CORNERS)).all(1)  # Each task's predicate.
+        done, paid = GRAPH.step(state["done"], achieved)
+        won, time = paid[GRAPH.index("treasure")], state["time"] + 1
+        outcome = envs.Outcome(won, won > 0, truncated=time >= max_steps, info={"position": cell})
+        return {"cell": cell, "done": done, "time": time}, outcome
 
-def main(config: Config) -> None:
     start = {"cell": jnp.zeros(2, int), "done": jnp.array(GRAPH.mask()), "time": jnp.int32(0)}
-    env = envs.from_functions(
+    return envs.from_functions(
         reset=lambda key: start,
         step=step,
-        observe=lambda state: {"cell": jax.nn.one_hot(state["cell"], SIDE), "done": state["done"]},
-        observation_spec={"cell": Box((2, SIDE)), "done": Box((len(GRAPH),), dtype=bool)},
+        observe=lambda state: {"cell": jax.nn.one_hot(state["cell"], side), "done": state["done"]},
+        observation_spec={"cell": Box((2, side)), "done": Box((len(GRAPH),), dtype=bool)},
         action_spec=Discrete(len(MOVES)),
         num_envs=16,
     )
+
+
+def main(config: Config) -> None:
+    env = make_env(**envs.parse_options(config.env_options))
 
     def finished(step: options.OptionStep) -> Array:
         return jnp.float32(step.next_obs["done"][step.goal])

@@ -51,6 +51,7 @@ CASES = {
     "playground": Case(
         functools.partial(envs.from_playground, "CartpoleBalance", episode_length=6), 6
     ),
+    "craftax": Case(functools.partial(envs.craftax_classic, max_steps=6), 6),
     "hook": Case(functools.partial(envs.hook_robot, action_repeat=2), 75, 152),
     "key-door": Case(functools.partial(envs.key_door, max_steps=6), 6),
     "arena": Case(functools.partial(envs.arena, action_repeat=4), 400, 810),
@@ -81,7 +82,9 @@ def differs(obs, other):
 
 
 @pytest.fixture(
-    params=[pytest.param(x, marks=[pytest.mark.slow] * (x == "playground")) for x in CASES]
+    params=[
+        pytest.param(x, marks=[pytest.mark.slow] * (x in ("playground", "craftax"))) for x in CASES
+    ]
 )
 def name(request):
     return request.param

@@ -3,7 +3,7 @@
 import colorsys
 
 # The first six are from the palette of Okabe and Ito, which colour-blind readers can tell apart.
-_FIRST = "0072b2 e69f00 009e73 d55e00 cc79a7 56b4e9 7f7f7f 8c564b 5e3c99 bcbd22"
+_FIRST = "0072b2 e69f00 009e73 d55e00 cc79a7 56b4e9 b2182b 8c564b 5e3c99 bcbd22"
 _GOLDEN = (5**0.5 - 1) / 2
 
 
