@@ -9,11 +9,13 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStac
 from stable_baselines3.common.vec_env import unwrap_vec_wrapper as find_wrapper
 
 from intrinsic_control._core import checks
-from intrinsic_control.envs import host_arrays, spaces
+from intrinsic_control.envs import spaces
+from intrinsic_control.envs.host_arrays import Conformer, to_numpy
 from intrinsic_control.interop import vector_envs
 from intrinsic_control.interop.numpy_bonus import NumpyBonus
+from intrinsic_control.interop.packing import pack
 from intrinsic_control.interop.stepwise import Stepwise
-from intrinsic_control.types import Bonus, Tree
+from intrinsic_control.types import Bonus
 
 
 class VecBonus(VecEnvWrapper):
@@ -92,24 +94,23 @@ def rescore_replay(
 class _Rescoring:
     def __init__(self, buffer: Any, bonus: NumpyBonus, weight: float, period: int) -> None:
         self._buffer, self._bonus, self._weight, self._period = buffer, bonus, weight, period
-        self._calls = 0
+        self._calls, view = 0, bonus._compiled.view
+        self._seen = Conformer(view.layout.source, "a sampled observation")
+        self._actions = Conformer(view.action_spec, "a sampled action")
 
     def __call__(self, *given: Any, **named: Any) -> Any:
-        batch = type(self._buffer).sample(self._buffer, *given, **named)
-        view = self._bonus._compiled.view
-
-        def shaped(spec: Tree, value: Any) -> Tree:
-            parts = spaces.arranged(spec, value)
-            return jax.tree.map(
-                lambda like, x: host_arrays.to_numpy(x).reshape(-1, *like.shape), spec, parts
-            )
-
-        obs, next_obs = (
-            shaped(view.layout.source, x) for x in (batch.observations, batch.next_observations)
-        )
-        steps = obs, shaped(view.action_spec, batch.actions), next_obs, batch.dones[:, 0]
-        scores = batch.rewards.new_tensor(self._bonus.score(*steps))
-        if self._calls % self._period == 0:
-            self._bonus.update(*steps)
+        batch, bonus = type(self._buffer).sample(self._buffer, *given, **named), self._bonus
+        rows = (len(batch.dones),)
+        row = [
+            *self._seen.leaves(batch.observations, rows, reshape=np.reshape),
+            *self._actions.leaves(batch.actions, rows, reshape=np.reshape),
+            *self._seen.leaves(batch.next_observations, rows, reshape=np.reshape),
+            to_numpy(batch.dones).ravel() > 0,
+        ]
+        if self._calls % self._period:
+            scores = bonus._compiled.score_packed(bonus._state, pack(row))
+        else:
+            bonus._state, scores = bonus._compiled.score_and_update(bonus._state, pack(row))
         self._calls += 1
-        return batch._replace(rewards=batch.rewards + self._weight * scores[:, None])
+        paid = batch.rewards.new_tensor(self._weight * np.asarray(scores)[:, None])
+        return batch._replace(rewards=batch.rewards + paid)
