@@ -106,7 +106,8 @@ class Conformer:
     def _parts(self, batch: Any) -> list[Any]:
         if self._leaves and self._leaves[0][0] is self._spec:
             return [batch]
-        return jax.tree.structure(self._spec).flatten_up_to(spaces.arranged(self._spec, batch))
+        structure: Any = jax.tree.structure(self._spec)
+        return structure.flatten_up_to(spaces.arranged(self._spec, batch))
 
 
 def _finite(label: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:

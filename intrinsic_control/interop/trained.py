@@ -114,7 +114,7 @@ class TrainedPolicy:
         self._observations = Conformer(self.observation_spec, "obs")
         self._options = Conformer(self.option_spec, "option")
         self._command = [np.zeros((*self._batch, *x.shape), x.dtype) for x in commands]
-        self._action_tree = jax.tree.structure(self.action_spec)
+        self._action_tree: Any = jax.tree.structure(self.action_spec)
         self._everywhere = np.ones(self._batch, bool)
         self._flags = np.zeros((*self._batch, len(Flags._fields)), bool)
         self._task: Tree = None
@@ -184,11 +184,8 @@ class TrainedPolicy:
         with jax.enable_x64(self._x64):
             self._state, found = self._step(self._state, pack(given, self._batch))
         leaves, count = found.on_host(), self._action_tree.num_leaves
-        action, self._noted, self._command = (
-            [x[()] for x in leaves[:count]],
-            leaves[count:],
-            command,
-        )
+        action, self._noted = [x[()] for x in leaves[:count]], leaves[count:]
+        self._command = command
         self._flags, self._steered = flags & _LASTING, option is not None
         return jax.tree.unflatten(self._action_tree, action)
 

@@ -69,6 +69,15 @@ def test_the_same_parts_fit_the_shuffled_robot(benchmark, oracle):
         assert 0 <= gap[0] <= 0.185 and abs(gap[1]) <= 0.1  # Where the crosspiece meets the box.
 
 
+def test_a_world_of_predicates_keeps_no_relations_between_its_pixels(benchmark):
+    tasks = {"bright": lambda obs: obs.max() > 200, "dark": lambda obs: obs.min() < 9}
+    env = envs.with_tasks(envs.key_door(num_envs=2), tasks, time_limit=50)
+    names = benchmark("ablations")
+    agent = names["make_parts"](env, names["Config"](env="objects")).agent(env, capacity=100)
+    state = jax.eval_shape(experiment.trainer(env, agent).init, jax.random.key(0))
+    assert state.params["subgoals"] == () and "dqn/loss" in state.metric_sums
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
