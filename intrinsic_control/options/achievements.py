@@ -76,7 +76,8 @@ def achievement_manager(
         leave_out: this share of the episodes tests the graph. One prerequisite, most often a
             doubtful one, then has a negative weight, and what surely needs it has none.
         memory: how many successes of each achievement it keeps as evidence, and how many failures.
-        alternatives: as for `infer_prerequisites`.
+        alternatives: as for `infer_prerequisites`. It is low, as early deaths make any of many
+            achievements look like a way to a late one.
         graph: a fixed one from `Prerequisites.of`, in place of the one that it would learn.
     """
     checks.count(count=count, memory=memory)

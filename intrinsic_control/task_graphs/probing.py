@@ -38,7 +38,7 @@ def prerequisite_planner(
     *,
     test_share: Scalar = 0.2,
     memory: int = 128,
-    alternatives: int = 5,
+    alternatives: int = 16,
     fluke: Scalar = 0.02,
 ) -> Planner:
     """Learns which tasks each needs, from the order in which they come about.

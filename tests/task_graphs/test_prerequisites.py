@@ -204,3 +204,15 @@ def test_an_object_that_drifts_onto_its_goal_late_does_not_beat_luck():
         pursued = np.array([drifter, not drifter])
         state = record(state, solved_at=solved_at, length=length, pursued=pursued, ignored=~pursued)
     assert luck.beats_luck(state).tolist() == [False, True]
+
+
+def test_the_planner_plans_for_a_door_that_any_of_six_keys_opens():
+    planner = tg.prerequisite_planner(7)
+    state = planner.init()
+    for trial in range(240):
+        tasks = [trial % 12, 6] if trial % 12 < 6 else [6]
+        for end in range(1, len(tasks) + 1):
+            plan = tg.Plan(jnp.array(tasks[:end] + [-1] * (7 - end)))
+            state = planner.update(state, tg.Attempt(plan, len(tasks) == 2, 0.5, jnp.zeros(7)))
+    assert planner.prerequisites(state).named("abcdefz")["z"] == [[key] for key in "abcdef"]
+    assert planner.plan(KEY, state, 6).length == 2
