@@ -1,5 +1,6 @@
 """Control What You Can with a part taken out or given away. It takes the example's flags too."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -41,11 +42,11 @@ class Config(example.Config):
         return with_distractors(env, self.distractors) if self.distractors else env
 
 
-def possible(env: envs.TaskEnv, config: Config) -> list[bool]:
-    if config.env == "objects":
-        truth = envs.object_rules(**envs.parse_options(config.env_options)).prerequisites
-        return [bool(truth[name]) for name in env.tasks]
-    return [not name.startswith("distractor") for name in env.tasks]
+def possible(tasks: Iterable[str], env: str, env_options: Sequence[str]) -> list[str]:
+    if env == "objects":
+        truth = envs.object_rules(**envs.parse_options(env_options)).prerequisites
+        return [name for name in tasks if truth[name]]
+    return [name for name in tasks if not name.startswith("distractor")]
 
 
 def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:
@@ -62,7 +63,8 @@ def make_parts(env: envs.TaskEnv, config: Config) -> agents.TaskPlanning:
     if config.uniform_selector:
         parts = replace(parts, selector=task_graphs.uniform_selector(len(space)))
     if config.oracle_selector:
-        chances = task_graphs.proportional(jnp.array(possible(env, config), float))
+        wanted = possible(env.tasks, config.env, config.env_options)
+        chances = task_graphs.proportional([float(name in wanted) for name in env.tasks])
         fixed = task_graphs.uniform_selector(len(space))._replace(probabilities=lambda _: chances)
         parts = replace(parts, selector=fixed)
     if config.random_subgoals:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import tyro
 
-from benchmarks import launch
-from intrinsic_control import checks, envs
+from benchmarks import ablations, launch
+from intrinsic_control import checks
 from intrinsic_control.experiment import RunFolder
 
 SELECTORS = {"progress": "", "uniform": "--uniform-selector", "oracle": "--oracle-selector"}
@@ -37,10 +37,7 @@ def arrival(folder: RunFolder) -> float:
     if not (rows := folder.metrics()):
         return np.inf
     config = folder.description()["config"]
-    possible = [name for name in rows[0]["success"] if not name.startswith("distractor")]
-    if config["env"] == "objects":
-        truth = envs.object_rules(**envs.parse_options(config["env_options"])).prerequisites
-        possible = [name for name in truth if truth[name]]
+    possible = ablations.possible(rows[0]["success"], config["env"], config["env_options"])
     there = (row["env_steps"] for row in rows if min(row["success"][x] for x in possible) >= 0.9)
     return next(there, np.inf)
 

@@ -3,7 +3,6 @@ learning progress, and a worker with a bonus. The statue is a task that cannot b
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -26,12 +25,7 @@ class Config(experiment.RunConfig):
     """side=9 and max_steps=100."""
 
 
-def make_env(side: int = 9, max_steps: int = 100, **unknown: Any) -> Env:
-    if unknown:
-        raise checks.UsageError(f"the options are side and max_steps, not {', '.join(unknown)}")
-    side, max_steps = (
-        int(x) if isinstance(x, float) and x % 1 == 0 else x for x in (side, max_steps)
-    )
+def make_env(side: int, max_steps: int) -> Env:
     checks.count(2, side=side, max_steps=max_steps)
 
     def step(key: Array, state: Tree, action: Array) -> tuple[Tree, envs.Outcome]:
@@ -54,7 +48,7 @@ def make_env(side: int = 9, max_steps: int = 100, **unknown: Any) -> Env:
 
 
 def main(config: Config) -> None:
-    env = make_env(**envs.parse_options(config.env_options))
+    env = make_env(**envs.parse_options(config.env_options, side=9, max_steps=100))
 
     def finished(step: options.OptionStep) -> Array:
         return jnp.float32(step.next_obs["done"][step.goal])

@@ -84,15 +84,16 @@ def make_tasks(
     return env
 
 
-def parse_options(pairs: Sequence[str]) -> dict[str, Any]:
-    """Options for `make` from a command line's name=value pairs, whose values are Python's."""
+def parse_options(pairs: Sequence[str], **defaults: Any) -> dict[str, Any]:
+    """Options for `make` from a command line's name=value pairs, whose values are Python's. With
+    `defaults`, it gives all of those, and refuses other names and types."""
     try:
         found = {name: ast.literal_eval(value) for name, value in (x.split("=", 1) for x in pairs)}
     except (ValueError, SyntaxError) as error:
         raise checks.UsageError(f"options must be like size=20 or mode='x', not {pairs}") from error
     if taken := found.keys() & {"name", "seed", "num_envs", "action_repeat"}:
         raise checks.UsageError(f"{', '.join(taken)} is no option of the task; see --help")
-    return found
+    return defaults | task_options.known("the task", defaults, found) if defaults else found
 
 
 def full_name(name: str) -> str:

@@ -29,10 +29,10 @@ class BonusWrapper(Wrapper):
     ) -> None:
         super().__init__(env)
         checks.in_range(-np.inf, np.inf, weight=weight)
-        self._specs = spaces.to_spec((env.observation_space, env.action_space))
+        specs = spaces.to_spec((env.observation_space, env.action_space))
         size = env.get_wrapper_attr("stack_size") if env.has_wrapper_attr("stack_size") else 1
-        settings = vector_envs.with_stack(settings, self._specs[0], size)
-        self.weight, self.bonus = weight, NumpyBonus(bonus, *self._specs, num_envs=1, **settings)
+        settings = vector_envs.with_stack(settings, specs[0], size)
+        self.weight, self.bonus = weight, NumpyBonus(bonus, *specs, num_envs=1, **settings)
         self._stepwise = Stepwise(self.bonus, (), update_every)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from intrinsic_control._core import checks
-from intrinsic_control.envs.host_arrays import Conformer
 from intrinsic_control.interop.numpy_bonus import NumpyBonus
 from intrinsic_control.interop.packing import pack
 from intrinsic_control.types import Tree
@@ -28,7 +27,7 @@ class Stepwise:
         if per_env and update_every > 1:
             raise checks.UsageError("this bonus remembers episodes, so update_every must be 1")
         self.bonus, self._batch, self._period = bonus, batch, update_every
-        self._readers = Conformer(view.layout.source, "obs"), Conformer(view.action_spec, "action")
+        self._readers = view.conformers
         self._obs: list[np.ndarray] | None = None
         self._begun: list[np.ndarray] = []
         self._rows: list[list[np.ndarray]] = []

@@ -3,7 +3,7 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.xla_metadata import xla_metadata_call
 
 from intrinsic_control._core import checks, goals
 from intrinsic_control._core.checks import UsageError
@@ -106,7 +107,7 @@ class TrainedPolicy:
         def step(*given: Packed) -> Tree:
             return jax.lax.map(lambda own: one(*own), given) if self._batch else one(*given)
 
-        self._step, self._x64 = jax.jit(step), description["x64"]
+        self._step, self._x64 = jax.jit(_one_kernel(step)), description["x64"]
         with jax.enable_x64(self._x64):
             blank = pack([np.zeros((*self._batch, *x.shape), x.dtype) for x in state], self._batch)
             # Even without a carry, this keeps the program on the CPU.
@@ -237,6 +238,14 @@ class TrainedPolicy:
         if not math.isfinite(earned.sum() if earned.ndim else earned):
             raise UsageError(f"reward must be finite, but is {reward}")
         return earned if earned.shape == self._batch else np.full(self._batch, earned)
+
+
+def _one_kernel(function: Callable[..., Tree]) -> Callable[..., Tree]:
+    """Marks it as XLA marks its own small loops, since starting hundreds of kernels costs as much
+    as their work. XLA ignores the mark where it cannot follow it; before 0.12.2 it would fail."""
+    if jax.__version_info__ < (0, 12, 2):
+        return function
+    return xla_metadata_call(function, xla_cpu_small_call="true", inlineable="false")
 
 
 def _laid_out(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control._core import checks, observations
@@ -13,7 +12,7 @@ from intrinsic_control._core.specs import Spec
 from intrinsic_control.envs import host_arrays, spaces
 from intrinsic_control.envs.adapters import frames
 from intrinsic_control.interop.packing import Packed
-from intrinsic_control.types import ArrayLike, Box, Discrete, Transition, Tree
+from intrinsic_control.types import Box, Discrete, Transition, Tree
 
 
 @dataclass(frozen=True)
@@ -66,18 +65,14 @@ class View:
         """A user's arrays, checked. They may still be the user's own memory."""
         obs, action, next_obs = (
             conform(x, mask)
-            for conform, x in zip(self._conformers, (obs, action, next_obs), strict=True)
+            for conform, x in zip(self.conformers, (obs, action, next_obs), strict=True)
         )
-        unpaid: ArrayLike = np.zeros(done.shape, np.float32)
-        return Transition(obs, action, unpaid, next_obs, done, np.zeros_like(done))  # type: ignore[arg-type]
+        return _unpaid(obs, action, next_obs, done)
 
     def unpacked(self, row: Packed) -> Transition:
         """Steps from the leaves of obs, action, next_obs and done."""
         like = self.layout.source, self.action_spec, self.layout.source, 0
-        obs, action, next_obs, done = jax.tree.unflatten(jax.tree.structure(like), row.unpacked())
-        return Transition(
-            obs, action, jnp.zeros(done.shape, "f4"), next_obs, done, jnp.zeros_like(done)
-        )
+        return _unpaid(*jax.tree.unflatten(jax.tree.structure(like), row.unpacked()))
 
     def blank_steps(self, shape: tuple[int, ...]) -> Transition:
         """Valid steps that mean nothing."""
@@ -88,10 +83,16 @@ class View:
         return self.steps(obs, action, obs, np.zeros(shape, bool), np.zeros(shape, bool))
 
     @cached_property
-    def _conformers(self) -> list[host_arrays.Conformer]:
+    def conformers(self) -> list[host_arrays.Conformer]:
+        """For obs, action and next_obs."""
         seen = self.layout.source
         specs = {"obs": seen, "action": self.action_spec, "next_obs": seen}
         return [host_arrays.Conformer(spec, name) for name, spec in specs.items()]
+
+
+def _unpaid(obs: Tree, action: Tree, next_obs: Tree, done: Any) -> Transition:
+    zeros = done.__array_namespace__().zeros
+    return Transition(obs, action, zeros(done.shape, "f4"), next_obs, done, zeros(done.shape, bool))
 
 
 def _is_one_hot(spec: Spec) -> bool:

@@ -54,6 +54,9 @@ def test_options_may_be_written_as_floats_but_not_as_text():
     assert env.observation_spec == Discrete(10)
     with pytest.raises(UsageError, match="length must be like its default, 6"):
         envs.make("Chain", num_envs=1, seed=0, length="x")
+    assert str(envs.parse_options(["side=1e1"], side=9, limit=3)) == "{'side': 10, 'limit': 3}"
+    with pytest.raises(UsageError, match="takes no size; it takes side"):
+        envs.parse_options(["size=3"], side=9)
 
 
 @pytest.mark.parametrize(
