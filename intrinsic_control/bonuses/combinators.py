@@ -25,6 +25,17 @@ class NormalizedState(NamedTuple):
     """[B]: each environment's discounted sum of past scores."""
 
 
+class ScheduledState(tuple[Tree, Array, Array]):
+    """The bonus's own state, and the two digits of the count. They are stored by position."""
+
+
+jax.tree_util.register_pytree_with_keys(
+    ScheduledState,
+    lambda state: ([(jax.tree_util.SequenceKey(n), x) for n, x in enumerate(state)], None),
+    lambda _, parts: ScheduledState(parts),
+)
+
+
 def stateless(reward: Callable[[Transition], Scalar]) -> Bonus:
     """A function of one transition as a bonus."""
 
@@ -135,13 +146,14 @@ def scheduled(bonus: Bonus, schedule: Callable[[Array], Scalar]) -> Bonus:
     def update(key: Array, state: Tree, transitions: Transition, mask: Array | None = None) -> Tree:
         inner, metrics = bonus.update(key, state[0], transitions, *_given(mask))
         count = counters.add(state[1], state[2], as_mask(transitions, mask).sum(), lap=_LAP)
-        return (inner, *count), metrics | {"weight": weight(state)}
+        return ScheduledState((inner, *count)), metrics | {"weight": weight(state)}
 
     def weight(state: Tree) -> Array:
         return jnp.float32(schedule(float(_LAP) * state[1] + state[2]))
 
     def init(key: Array, transitions: Transition, observation_spec: Tree = None) -> Tree:
-        return bonus.init_for(key, transitions, observation_spec), jnp.int32(0), jnp.int32(0)
+        inner = bonus.init_for(key, transitions, observation_spec)
+        return ScheduledState((inner, jnp.int32(0), jnp.int32(0)))
 
     return Bonus(
         init=init,

@@ -10,7 +10,7 @@ from intrinsic_control.interop.trained import TrainedPolicy, load_policy
 if TYPE_CHECKING:
     from intrinsic_control.interop.gymnasium_env import to_gymnasium
     from intrinsic_control.interop.option_env import OptionEnv
-    from intrinsic_control.interop.sb3 import rescore_replay
+    from intrinsic_control.interop.rescoring import rescore_replay
     from intrinsic_control.interop.task_graph_env import TaskGraphEnv
     from intrinsic_control.interop.vector_wrapper import AddBonus
 
@@ -31,9 +31,13 @@ _ON_FIRST_USE = {
     "AddBonus": "vector_wrapper",
     "OptionEnv": "option_env",
     "TaskGraphEnv": "task_graph_env",
-    "rescore_replay": "sb3",
+    "rescore_replay": "rescoring",
     "to_gymnasium": "gymnasium_env",
 }
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def __getattr__(name: str) -> Any:

@@ -53,7 +53,7 @@ class _Single(gymnasium.Env):
         )
         self.render_mode = "rgb_array" if env.picture else None
         self.metadata = {"render_modes": ["rgb_array"] if env.picture else [], "render_fps": 20}
-        self._env, self._state = env, None
+        self._env, self._state, self._shown = env, None, None
         self._actions = host_arrays.Conformer(env.action_spec, "action")
         self._cpu = jax.local_devices(backend="cpu")[0]
         self._seed(seed)
@@ -76,6 +76,7 @@ class _Single(gymnasium.Env):
             self._seed(seed)
             self._env.reseed(self._key)
         self._key, self._state, obs = self._reset(self._key)
+        self._shown = self._state
         return _on_host(obs), {}
 
     def step(self, action: Any) -> Any:
@@ -84,10 +85,12 @@ class _Single(gymnasium.Env):
         action = self._actions(action, np.array(True))
         self._key, self._state, found = self._step(self._key, self._state, action)
         obs, reward, terminated, truncated, info = _on_host(found)
+        if not (terminated or truncated):  # Otherwise the state is of the next episode.
+            self._shown = self._state
         return obs, float(reward), bool(terminated), bool(truncated), info
 
     def render(self) -> Any:
-        return self._env.picture(self._state, {}) if self._env.picture else None
+        return self._env.picture(self._shown, {}) if self._env.picture else None
 
     def close(self) -> None:
         self._env.close()

@@ -1,6 +1,6 @@
 """Adds a bonus to the rewards of one Gymnasium environment."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from intrinsic_control._core import checks
 from intrinsic_control.envs import spaces
 from intrinsic_control.interop import vector_envs
 from intrinsic_control.interop.numpy_bonus import NumpyBonus
-from intrinsic_control.interop.stepwise import Stepwise
+from intrinsic_control.interop.stepwise import RELABELLING, Stepwise
 from intrinsic_control.types import Bonus
 
 checks.extra("gymnasium")
@@ -40,6 +40,9 @@ class BonusWrapper(Wrapper):
         self._stepwise.see(obs)
         self.bonus.end_episodes()
         return obs, info
+
+    def compute_reward(self, *given: Any, **named: Any) -> NoReturn:
+        raise checks.UsageError(RELABELLING)
 
     def step(self, action: Any) -> Any:
         self._stepwise.play(action)

@@ -9,6 +9,7 @@ from intrinsic_control.interop.numpy_bonus import NumpyBonus
 from intrinsic_control.interop.packing import pack
 from intrinsic_control.types import Tree
 
+RELABELLING = "HER would replace the rewards of AddBonus with plain ones; use rescore_replay"
 _BATCH = 64  # Transitions in an update, by default.
 
 

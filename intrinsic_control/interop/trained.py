@@ -3,8 +3,7 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
-from itertools import chain, count
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +57,8 @@ def load_policy(
 
 
 class TrainedPolicy:
-    """What `load_policy` gives. Call `reset` as an episode begins, and then `act` at each step."""
+    """What `load_policy` gives. Call `reset` as an episode begins, and then `act` at each step.
+    It can be copied and pickled."""
 
     observation_spec: Tree
     action_spec: Tree
@@ -88,7 +88,8 @@ class TrainedPolicy:
         self._greedy = description["greedy"] if greedy is None else bool(greedy)
         self._batch = () if num_envs is None else (num_envs,)
         avals = jax.tree.unflatten(program.in_tree, program.in_avals)[0]
-        weights, state, self._keys_aval, self._obs_avals, _, _, commands = avals
+        weights, state, keys, seen, _, _, commands = avals
+        self._keys_shape, self._obs_types = (64, *self._batch, *keys.shape), [x.dtype for x in seen]
         if [x.shape for x in params] != [x.shape for x in weights]:
             raise UsageError(f"policy.npz and {archive.NAME} do not match. {archive.REWRITE}")
         # Format 1 left bfloat16 to NumPy, which stores it as plain bytes.
@@ -97,21 +98,10 @@ class TrainedPolicy:
             for x, y in zip(params, weights, strict=True)
         ]
 
-        inputs = jax.tree.structure((self._keys_aval, self._obs_avals, 0, 0, commands))
-
-        def one(carry: Packed, given: Packed) -> tuple[Packed, Packed]:
-            arguments = jax.tree.unflatten(inputs, given.unpacked())
-            after, *found = program.call(params, carry.unpacked(), *arguments)
-            return pack(after, xp=jnp), pack(jax.tree.leaves(found), xp=jnp)
-
-        def step(*given: Packed) -> Tree:
-            return jax.lax.map(lambda own: one(*own), given) if self._batch else one(*given)
-
-        self._step, self._x64 = jax.jit(_one_kernel(step)), description["x64"]
-        with jax.enable_x64(self._x64):
-            blank = pack([np.zeros((*self._batch, *x.shape), x.dtype) for x in state], self._batch)
-            # Even without a carry, this keeps the program on the CPU.
-            self._state = jax.device_put(blank, jax.local_devices(backend="cpu")[0])
+        self._program, self._params, self._x64 = program, params, description["x64"]
+        self._step = self._jitted()
+        blank = [np.zeros((*self._batch, *x.shape), x.dtype) for x in state]
+        self._state = self._on_cpu(pack(blank, self._batch))
         self._observations = Conformer(self.observation_spec, "obs")
         self._options = Conformer(self.option_spec, "option")
         self._command = [np.zeros((*self._batch, *x.shape), x.dtype) for x in commands]
@@ -120,6 +110,7 @@ class TrainedPolicy:
         self._flags = np.zeros((*self._batch, len(Flags._fields)), bool)
         self._task: Tree = None
         self._steered = False
+        self._keys: list[np.ndarray] = []
         self._noted: list[np.ndarray] = []
         self.reset(seed=seed)
 
@@ -152,10 +143,10 @@ class TrainedPolicy:
             new = jax.tree.unflatten(jax.tree.structure(spec), leaves)
             old = new if self._task is None else self._task
             self._task = jax.tree.map(lambda x, y: _where(begins, x, y), new, old)
-        elif begins.all():
+        elif where is None:
             self._task = None
         if seed is not None:
-            self._keys = _random_keys(seed, (*self._batch, *self._keys_aval.shape))
+            self._rng, self._keys = np.random.default_rng(seed), []
         fresh = Flags(self._greedy, True, bool(self.tasks) and task is not None, False)
         self._flags = np.where(begins[..., None], fresh, self._flags)
 
@@ -173,15 +164,15 @@ class TrainedPolicy:
         if self._task is not None and isinstance(obs, Mapping):
             obs = goals.replaced(dict.fromkeys(self.observation_spec) | dict(obs), self._task)
         seen = self._observations.leaves(obs, self._batch, reshape=_laid_out)
-        seen = [
-            host_arrays.narrowed(x, y.dtype) for x, y in zip(seen, self._obs_avals, strict=True)
-        ]
+        seen = [host_arrays.narrowed(*pair) for pair in zip(seen, self._obs_types, strict=True)]
         flags, command = self._flags, self._command
         if option is not None or self._steered or anew:
             flags = flags.copy()
             command = self._commanding(flags, option)
             flags[..., _INTERRUPTS] |= anew
-        given = [next(self._keys), *seen, self._earned(reward), flags, *command]
+        if not self._keys:  # NumPy draws them many times faster than a program would split them.
+            self._keys = [*self._rng.integers(2**32, size=self._keys_shape, dtype="u4")][::-1]
+        given = [self._keys.pop(), *seen, self._earned(reward), flags, *command]
         with jax.enable_x64(self._x64):
             self._state, found = self._step(self._state, pack(given, self._batch))
         leaves, count = found.on_host(), self._action_tree.num_leaves
@@ -202,6 +193,37 @@ class TrainedPolicy:
     def decided(self) -> Any:
         """Whether the last action was the first of an option."""
         return np.array(self._noted[-1])[()] if self._noted else ~self._everywhere[()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        program = bytes(self._program.serialize())
+        return vars(self) | {
+            "_program": program,
+            "_step": None,
+            "_state": jax.device_get(self._state),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _program=jax.export.deserialize(bytearray(state["_program"])))
+        self._step, self._state = self._jitted(), self._on_cpu(self._state)
+
+    def _on_cpu(self, carry: Packed) -> Packed:
+        """Even an empty carry keeps the program there."""
+        with jax.enable_x64(self._x64):
+            return jax.device_put(carry, jax.local_devices(backend="cpu")[0])
+
+    def _jitted(self) -> Callable[[Packed, Packed], tuple[Packed, Packed]]:
+        program, params = self._program, self._params
+        inputs = jax.tree.structure(jax.tree.unflatten(program.in_tree, program.in_avals)[0][2:])
+
+        def one(carry: Packed, given: Packed) -> tuple[Packed, Packed]:
+            arguments = jax.tree.unflatten(inputs, given.unpacked())
+            after, *found = program.call(params, carry.unpacked(), *arguments)
+            return pack(after, xp=jnp), pack(jax.tree.leaves(found), xp=jnp)
+
+        def each(*given: Packed) -> tuple[Packed, Packed]:
+            return jax.lax.map(lambda own: one(*own), given)
+
+        return jax.jit(_one_kernel(each if self._batch else one))
 
     def _commanding(self, flags: np.ndarray, option: Tree) -> list[np.ndarray]:
         """The command. It sets `flags`: a new one ends the options under way."""
@@ -252,12 +274,6 @@ def _laid_out(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if array.ndim >= 3 and np.moveaxis(array, -3, -1).shape == shape:
         return np.moveaxis(array, -3, -1)
     return array.reshape(shape) if array.squeeze().shape == _squeezed(shape) else array
-
-
-def _random_keys(seed: int, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
-    """NumPy draws them many times faster than a program would split them."""
-    rng = np.random.default_rng(seed)
-    return chain.from_iterable(rng.integers(2**32, size=(64, *shape), dtype="u4") for _ in count())
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

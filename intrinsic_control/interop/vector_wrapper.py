@@ -43,6 +43,8 @@ class AddBonus(VectorWrapper):
         self.weight, self._mode = weight, vector_envs.autoreset_mode(env)
         super().__init__(env)
         checks.in_range(-np.inf, np.inf, weight=weight)
+        if settings.pop("update_every", 1) not in (1, None):
+            raise checks.UsageError("a Gymnasium vector environment has no update_every but 1")
         specs = spaces.to_spec((env.single_observation_space, env.single_action_space))
         self._obs_spec, self._actions = specs[0], host_arrays.Conformer(specs[1], "action")
         settings = vector_envs.with_stack(settings, self._obs_spec, vector_envs.declared_stack(env))

@@ -74,3 +74,8 @@ def test_the_point_mass_pays_near_its_goal_and_stops_at_the_walls():
     assert not steps.terminated.any() and np.flatnonzero(steps.truncated[:, 0]).tolist() == [49]
     assert 0.85 < np.abs(goals).max() <= 0.9 and (goals[50] != goals[49]).all()
     assert not steps.obs["observation"][[0, 50]].any() and env.success_radius == 0.15
+
+
+def test_an_xland_task_is_refused_without_the_rules_that_hold_its_goal():
+    with pytest.raises(ValueError, match="has no goal without a RuleSet"):
+        envs.from_xminigrid("XLand-MiniGrid-R1-9x9", num_envs=1)

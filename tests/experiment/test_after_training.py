@@ -1,18 +1,21 @@
 """Warm starts, films, what episodes report, and comparisons."""
 
 import dataclasses
+import json
 import os
 import sys
 
 import gymnasium
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 from PIL import Image
 
-from intrinsic_control import agents, envs, experiment, learners, networks, options, report
+from intrinsic_control import agents, bonuses, envs, experiment, learners, networks, options, report
 from intrinsic_control._core import trees
+from intrinsic_control.envs.adapters.tally import Tally
 from intrinsic_control.experiment.analysis import palette
 from intrinsic_control.types import Agent, Box, Discrete, Policy
 
@@ -60,6 +63,22 @@ def test_a_warm_start_takes_all_that_was_learned_but_its_schedules(source, tmp_p
         after[x] for x in after if x.startswith("agent_state/worker") and x.endswith("/count")
     ]
     assert {1, 5} <= set(map(int, counts))  # The schedule's, and Adam's.
+
+
+def test_a_warm_start_has_its_own_hyperparameters_and_a_fresh_fading_bonus(tmp_path):
+    env = envs.four_rooms(num_envs=2)
+    fading = bonuses.scheduled(bonuses.stateless(lambda _: 1.0), optax.linear_schedule(1, 0, 4))
+
+    def begun(rate, out, **settings):
+        a2c = learners.a2c(optax.inject_hyperparams(optax.sgd)(rate))
+        policy = networks.mlp_policy(env.action_spec)
+        agent = agents.flat(policy, a2c, bonus=fading, unroll_length=2)
+        return experiment.run(experiment.RunConfig(steps=4, out=out, **settings), env, agent)
+
+    source = begun(0.1, tmp_path / "a")
+    run = begun(0.0, tmp_path / "b", init_from=tmp_path / "a")
+    np.testing.assert_equal(*(jax.device_get(x.state.params) for x in (source, run)))
+    assert [x for name, x in run.folder.metrics()[0].items() if name.endswith("weight")] == [1]
 
 
 def test_what_does_not_fit_is_named_and_replay_stays_with_its_task(source, tmp_path, capsys):
@@ -150,6 +169,13 @@ def test_a_gymnasium_environment_is_heard_and_filmed_unasked(tmp_path):
         assert film.convert("L").getpixel((5, 5)) == pytest.approx(100, abs=4)
 
 
+def test_an_episode_that_does_not_mention_a_success_had_none():
+    tally = Tally(1)
+    for info in ({"success": jnp.bool(True)}, {}, {}, {"frame": np.ones(3)}):
+        tally.add(0, info)
+    assert tally.take() == [{"success": 0.25}] and tally.take() == [{}]
+
+
 def test_named_alternatives_are_trained_in_turn_and_drawn_together(tmp_path, monkeypatch):
     @dataclasses.dataclass(frozen=True, kw_only=True)
     class Choosing(experiment.RunConfig):
@@ -194,7 +220,12 @@ def test_reports_reach_wandb_offline(tmp_path, monkeypatch):
     env, config = envs.four_rooms(num_envs=2, max_steps=1), experiment.RunConfig
     experiment.run(config(steps=12, report_every=6, out=tmp_path / "a"), env, idle(0))
     experiment.run(config.stored(tmp_path / "a", wandb="mazes"), env, idle(0))
+    experiment.run(config.stored(tmp_path / "a", steps=24), env, idle(0))
+    experiment.run(config.stored(tmp_path / "a", steps=30, wandb="mazes"), env, idle(0))
     wandb.teardown()
-    (log,) = (tmp_path / "a/wandb").glob("offline-run-*/*.wandb")
-    assert (tmp_path / "a/wandb.id").read_text() in log.name
-    assert b"mazes" in log.read_bytes() and log.read_bytes().count(b"episode_return") >= 2
+    logs = [*(tmp_path / "a/wandb").glob("offline-run-*/*.wandb")]
+    assert {x.name for x in logs} == {
+        f"run-{json.loads((tmp_path / 'a/wandb.json').read_text())['mazes']['id']}.wandb"
+    }
+    sent = b"".join(x.read_bytes() for x in logs)
+    assert b"mazes" in sent and sent.count(b"episode_return") >= 5

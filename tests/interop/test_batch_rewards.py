@@ -75,3 +75,17 @@ def test_as_bonuses_they_pay_the_goal_of_the_observation_or_a_fixed_one():
     assert bonuses.feature_control(goal=1).score((), steps).tolist() == [0.75]
     with pytest.raises(ValueError, match="give a goal"):
         bonuses.feature_control().score((), steps)
+    weighted = {"goal": np.array([[0.5, 0.0]])}
+    steps = steps._replace(
+        obs=weighted | {"obs": steps.obs}, next_obs=weighted | {"obs": steps.next_obs}
+    )
+    assert bonuses.feature_control().score((), steps).tolist() == [0.125]
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 6), (3, 1, 4, 6)])
+def test_pixel_control_reads_the_newest_frame_of_a_stack(shape):
+    space, bonus = Box(shape, 0, 255, np.uint8), bonuses.pixel_control(patch_size=2, goal=1)
+    bonus = interop.NumpyBonus(bonus, space, Discrete(2), num_envs=5, channels="first", stack=3)
+    before, after = np.moveaxis(FRAMES[:, 0], -1, -3).reshape(2, 5, *shape)
+    found = bonus.score(before, np.zeros(5, int), after, np.zeros(5, bool))
+    np.testing.assert_allclose(found, by_hand(*FRAMES[:, 0, ..., -1:])[:, 1], rtol=1e-5)

@@ -1,4 +1,5 @@
 import json
+import pickle
 import zipfile
 
 import gymnasium
@@ -58,6 +59,12 @@ def test_it_acts_as_the_agent_does_and_forgets_at_a_reset(hierarchy):
         pairs = zip(observations, rewards, strict=True)
         played = [(policy.act(*x), policy.option, policy.decided) for x in pairs]
         np.testing.assert_array_equal(played, expected)
+
+    policy.reset()
+    for step in range(20):
+        policy = pickle.loads(pickle.dumps(policy)) if step == 7 else policy
+        assert policy.act(observations[step], rewards[step]) == expected[step, 0]
+        assert policy.option == expected[step, 1]
 
     batch = interop.load_policy(run.folder.path, greedy=True, num_envs=2)
     for step in range(-2, 20):  # The second environment begins two steps earlier.
@@ -121,6 +128,7 @@ def test_a_task_takes_the_place_of_the_goal_and_a_sweep_has_a_policy_for_each_ru
     obs, _ = world.reset(seed=0)
     np.testing.assert_array_equal(policy.act(obs), obs["desired_goal"])
     policy.reset([0.5, -0.25])
+    policy.reset(where=True)
     assert policy.act(obs).tolist() == [0.5, -0.25]
 
 

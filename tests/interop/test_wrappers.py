@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from intrinsic_control import interop, task_graphs
+from intrinsic_control import bonuses, interop, task_graphs
 from intrinsic_control.interop import packing
 from intrinsic_control.types import Bonus
 
@@ -82,6 +82,36 @@ def test_replay_is_rescored_as_it_is_sampled_and_keeps_the_raw_reward():
     assert model.replay_buffer.rewards.max() == 1
     with pytest.raises(ValueError, match="no replay buffer"):
         interop.rescore_replay(sb3.PPO("MlpPolicy", "CartPole-v1"), "rnd", weight=1.0)
+
+
+def test_a_saved_model_keeps_its_bonus_which_sees_the_environments_own_units(tmp_path):
+    sb3 = pytest.importorskip("stable_baselines3")
+    env = sb3.common.env_util.make_vec_env("Pendulum-v1", seed=0)
+    env = sb3.common.vec_env.VecNormalize(env, norm_reward=False)
+    model = sb3.SAC("MlpPolicy", env, buffer_size=50, policy_kwargs={"net_arch": []})
+    probe = bonuses.stateless(lambda step: step.action[0] + jnp.sum(step.obs[:2] ** 2))
+    interop.rescore_replay(model, probe, weight=1.0)
+    model.save(tmp_path / "model")
+    model = sb3.SAC.load(tmp_path / "model", env).learn(20)
+    model.save_replay_buffer(tmp_path / "buffer")
+    model.load_replay_buffer(tmp_path / "buffer")
+    model.replay_buffer.rewards[:] = 0
+    batch = model.replay_buffer.sample(8, env)
+    # The torque's bound is 2, and cos² + sin² = 1.
+    np.testing.assert_allclose(batch.rewards, 2 * batch.actions + 1, atol=1e-4)
+
+
+def test_an_off_policy_agent_stores_the_bonus_also_under_vec_normalize_but_her_cannot():
+    sb3 = pytest.importorskip("stable_baselines3")
+    env = sb3.common.vec_env.VecNormalize(sb3.common.env_util.make_vec_env("CartPole-v1"))
+    constant = bonuses.stateless(lambda step: 100.0)
+    env = interop.AddBonus(env, constant, weight=0.5)
+    model = sb3.DQN("MlpPolicy", env, buffer_size=4).learn(4)
+    assert model.replay_buffer.rewards.tolist() == [[51]] * 4
+    single = interop.AddBonus(gymnasium.make("CartPole-v1"), constant, weight=1.0)
+    for each in (env, sb3.common.vec_env.DummyVecEnv([lambda: single])):
+        with pytest.raises(ValueError, match="use rescore_replay"):
+            each.env_method("compute_reward", 0, 0, {})
 
 
 def test_scripted_options_end_by_time_by_a_test_or_with_the_episode():

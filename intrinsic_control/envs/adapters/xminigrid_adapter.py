@@ -21,6 +21,7 @@ def from_xminigrid(name: str, *, num_envs: int, **options: Any) -> Env:
 
     Observations are the agent's view [7, 7, 2], as categories: each cell's tile and its colour.
     `options` replace the task's parameters, such as `max_steps`, `view_size` or `ruleset`.
+    An XLand task needs a `ruleset`, which holds its goal.
     """
     name = names()[checks.choice("name", name, names())]
     with foreign.loading():
@@ -29,6 +30,11 @@ def from_xminigrid(name: str, *, num_envs: int, **options: Any) -> Env:
         game, params = checks.extra("xminigrid").make(name)
     usual = {field.name: getattr(params, field.name) for field in dataclasses.fields(params)}
     options = task_options.known(name, usual, options)
+    if "ruleset" in usual and not isinstance(options.get("ruleset"), type(usual["ruleset"])):
+        raise checks.UsageError(
+            f"{name} has no goal without a RuleSet: give from_xminigrid its ruleset=, for instance "
+            "in the function of --env FILE.py:FUNCTION"
+        )
     checks.count(**{x: options[x] for x in options if isinstance(usual[x], int)})
     params = params.replace(**options)
 
@@ -39,8 +45,9 @@ def from_xminigrid(name: str, *, num_envs: int, **options: Any) -> Env:
     @foreign.usual_settings()
     def step(key: Array, before: Tree, action: Array) -> tuple[Tree, Outcome]:
         after = foreign.typed_as(before, game.step(params, before, action))
-        won = after.discount == 0
-        return after, Outcome(after.reward, won, after.last() & ~won, {"success": won})
+        ended = after.discount == 0  # Also by a wrong choice.
+        info = {"success": ended & (after.reward > 0)}
+        return after, Outcome(after.reward, ended, after.last() & ~ended, info)
 
     kinds = np.broadcast_to(
         [constants.NUM_TILES, constants.NUM_COLORS], game.observation_shape(params)

@@ -105,7 +105,8 @@ def plot_curves(
     axes.set_title(title, parse_math=False)
     axes.set_xlabel(xlabel, parse_math=False)
     if points:
-        ylabel = f"{points[0].metric}: IQM and 95% interval" if ylabel is None else ylabel
+        gap = "\n" if figure.get_figheight() < 3.5 else " "
+        ylabel = f"{points[0].metric}:{gap}IQM and 95% interval" if ylabel is None else ylabel
         axes.set_ylabel(ylabel, parse_math=False)
         outside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
         place = outside if len(groups) > 6 else {}

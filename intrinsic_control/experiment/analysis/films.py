@@ -60,9 +60,12 @@ def _frames(env: Env, policy: Policy, params: Tree, tasks: tuple[str, ...]) -> I
         picture = _picture(env, actor, marks)
         yield _captioned(picture, f"step {number}   return {score:.4g}", label, colour)
         actor, (reward, ended) = advance(number, params, actor)
-        score = 0.0 if ended else score + float(reward)
-        if ended and number >= _FEWEST_STEPS:
-            return
+        score += float(reward)
+        if ended:  # The environment has been reset, so its last picture has to do.
+            yield _captioned(picture, f"the end   return {score:.4g}", label, colour)
+            score = 0.0
+            if number >= _FEWEST_STEPS:
+                return
 
 
 def _described(

@@ -1,5 +1,6 @@
 """Copies a run's reports to TensorBoard, and to Weights & Biases."""
 
+import json
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -39,24 +40,24 @@ def tensorboard_logger(enabled: bool) -> Iterator[Logger]:
 
 @contextmanager
 def wandb_logger(project: str, group: str) -> Iterator[Logger]:
-    """A `log` for `run`, unless `project` is empty. Each folder is one run there, whose id it
-    keeps; W&B's own variables choose the account and the mode."""
+    """A `log` for `run`, unless `project` is empty. Each folder is one run there, whose id and
+    last step it keeps; W&B's own variables choose the account and the mode."""
     library = checks.extra("wandb") if project else None
     runs: dict[Path, Any] = {}
 
     def log(folder: RunFolder, row: dict[str, Any]) -> None:
         if library is None:
             return
-        rows, file = [row], folder.path / "wandb.id"
+        rows, file = [row], folder.path / "wandb.json"
+        known = json.loads(file.read_bytes()) if file.exists() else {}
+        sent = known.setdefault(project, {"id": uuid.uuid4().hex, "env_steps": -1})
         if folder.path not in runs:
-            known = file.exists()
-            name = file.read_text("utf-8").strip() if known else uuid.uuid4().hex
             try:
                 run = library.init(
                     project=project,
                     group=group,
                     name=folder.path.name,
-                    id=name,
+                    id=sent["id"],
                     resume="allow",
                     reinit="create_new",
                     dir=folder.path,
@@ -65,11 +66,13 @@ def wandb_logger(project: str, group: str) -> Iterator[Logger]:
                 )
             except library.Error as error:
                 raise checks.UsageError(f"W&B refuses: {error}") from error
-            runs[folder.path], rows = opened.enter_context(run), rows if known else folder.metrics()
-            files.replace(file, name.encode())
+            runs[folder.path], rows = opened.enter_context(run), folder.metrics()
             run.define_metric("*", step_metric="env_steps")
         for each in rows:
-            runs[folder.path].log(numbers(each))
+            if each["env_steps"] > sent["env_steps"]:
+                runs[folder.path].log(numbers(each))
+                sent["env_steps"] = each["env_steps"]
+        files.replace(file, json.dumps(known).encode())
 
     with ExitStack() as opened:
         yield log

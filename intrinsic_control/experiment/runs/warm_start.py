@@ -1,6 +1,7 @@
 """Begins a run with what another has learned."""
 
 from collections.abc import Iterable, Mapping
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import optax
 
 from intrinsic_control import replay
 from intrinsic_control._core import checks, trees
+from intrinsic_control.bonuses.combinators import ScheduledState
 from intrinsic_control.experiment.runs.config import RunConfig
 from intrinsic_control.experiment.storage import settings, stored_arrays
 from intrinsic_control.experiment.storage.run_folder import RunFolder
@@ -17,6 +19,11 @@ from intrinsic_control.types import Agent, Array, Policy, Tree
 
 _OF_THE_TASK = "env", "env_options", "action_repeat", "progress_reward", "atari", "shuffle_seed"
 _MOST_NAMED = 8
+_SCHEDULES = {
+    optax.ScaleByScheduleState: ["count"],
+    optax.InjectStatefulHyperparamsState: ["count", "hyperparams"],
+    ScheduledState: ["1", "2"],
+}
 
 
 def fitting(
@@ -44,8 +51,9 @@ def fitting(
     remarks = []
     before, now = source.description()["config"], config.as_json()
     changed = [x for x in _OF_THE_TASK if not settings.same(before.get(x), now.get(x))]
-    for place in _nodes(like, optax.ScaleByScheduleState):
-        drop(place)
+    for kind, parts in _SCHEDULES.items():
+        for place, part in product(_nodes(like, kind), parts):
+            drop(place + part)
     for place in _nodes(like, replay.Buffer):
         own = [x for x in wanted if x.startswith(place)]
         if own and (changed or not all(map(fits, own))):
