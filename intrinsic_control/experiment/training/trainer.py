@@ -95,7 +95,8 @@ def trainer(env: Env, agent: Agent) -> Trainer:
 
     def advance(key: Array, state: TrainState, until: ArrayLike) -> TrainState:
         def unfinished(state: TrainState) -> Array:
-            sums = jnp.array(list(state.metric_sums.values()))
+            # On several devices, an empty array would crash the compiler of jax 0.11.
+            sums = jnp.array([0.0, *state.metric_sums.values()])
             return _in_step((state.iteration < until) & jnp.isfinite(sums).all(), until)
 
         return jax.lax.while_loop(unfinished, partial(step, key), state)
