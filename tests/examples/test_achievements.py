@@ -14,8 +14,8 @@ def test_a_users_world_and_its_graph_are_learned(run):
     flags += " --capacity 30000 --discount 0.8 --tries 50 --evaluation-episodes 64"
     summary = run(f"achievements {WORKSHOP} {flags}").summary()
     rates = summary["achievements"]
-    assert rates.pop("statue") == 0 and rates.pop("chest") > 0.9  # Random play: 0.02.
-    assert min(rates.values()) > 0.8  # The time limit leaves two steps to spare for the bell.
+    assert rates.pop("bell") > 0.8  # The time limit leaves two steps to spare for it.
+    assert rates.pop("statue") == 0 and min(rates.values()) > 0.9  # Random play: a chest in 0.02.
     assert summary["score"] == pytest.approx(101**0.8 - 1, rel=0.05)
     assert summary["prerequisites"] == {
         "axe": [[]],
