@@ -77,6 +77,9 @@ class Env:
     reseed: Callable[[Array], None] = lambda key: None
     """(key), for simulators whose randomness is not in the keys of `reset` and `step`: draws it
     anew from the next `reset` on, so that a resumed run does not play its first episodes again."""
+    retire: Callable[[Array], None] | None = None
+    """(finished), for simulators that can stop one by one: until the next `reset`, these
+    environments cost no time, and each step of theirs is a truncation without reward."""
     exchange: Callable[[Array, Array, Tree], TimeStep] | None = None
     """(key, half, action) -> timestep, for simulators on the host that can work while JAX does.
 

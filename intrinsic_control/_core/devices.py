@@ -32,7 +32,8 @@ def shard(batch: Tree, *, axis: int = 0) -> Tree:
 
 def everywhere(tree: Tree) -> Tree:
     """Gives all of each leaf to each device of the program's mesh, if it has several."""
-    several = jax.sharding.get_abstract_mesh().size > 1
+    mesh = jax.sharding.get_abstract_mesh()
+    several = mesh.size > 1 and not mesh.manual_axes
     return jax.lax.with_sharding_constraint(tree, PartitionSpec()) if several else tree
 
 
@@ -46,6 +47,11 @@ def require_memory(size: int, *, what: str, mend: str, on_host: bool = False) ->
     if size > memory:
         needed, room = (f"{each / 1e9:,.1f} GB" for each in (size, memory))
         raise checks.UsageError(f"{what} needs {needed}, but there is room for {room}; {mend}")
+
+
+def hosts() -> int:
+    """How many processes share the work. Unlike `jax.process_count`, it starts no lone backend."""
+    return jax.process_count() if jax.distributed.is_initialized() else 1
 
 
 def usable_cores() -> int:

@@ -9,8 +9,8 @@ from intrinsic_control.envs.adapters.envpool_adapter import (
 )
 from intrinsic_control.envs.adapters.gymnasium_adapter import from_gymnasium
 from intrinsic_control.envs.adapters.gymnax_adapter import from_gymnax
-from intrinsic_control.envs.adapters.hosted import Seeds, simulator_seeds
 from intrinsic_control.envs.adapters.playground_adapter import from_playground
+from intrinsic_control.envs.adapters.seeds import Seeds, simulator_seeds
 from intrinsic_control.envs.adapters.xminigrid_adapter import from_xminigrid
 from intrinsic_control.envs.batching import Outcome, from_functions, zeros
 from intrinsic_control.envs.by_name import full_name, make, make_tasks, parse_options

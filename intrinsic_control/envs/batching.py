@@ -149,7 +149,8 @@ def of_first(render: Render | None) -> Render | None:
 
 def within(env: Env) -> dict[str, Any]:
     """What a wrapper keeps of `env`, if the state of that is the first part of its own."""
-    names = "num_envs", "close", "steps_per_action", "restorable", "reseed", "episode_info"
+    names = ["num_envs", "close", "steps_per_action", "restorable"]
+    names += ["reseed", "retire", "episode_info"]
     inner = env.picture
     picture = inner and (lambda state, marks: inner(state[0], marks))
     return {name: getattr(env, name) for name in names} | {"picture": picture}

@@ -16,7 +16,7 @@ from intrinsic_control.envs.adapters import (
 )
 from intrinsic_control.envs.adapters.craftax_adapter import craftax_classic
 from intrinsic_control.envs.adapters.gymnax_adapter import from_gymnax
-from intrinsic_control.envs.adapters.hosted import Seeds
+from intrinsic_control.envs.adapters.seeds import Seeds
 from intrinsic_control.envs.task_env import TaskEnv
 from intrinsic_control.envs.worlds.arena.tasks import arena
 from intrinsic_control.envs.worlds.four_rooms import four_rooms

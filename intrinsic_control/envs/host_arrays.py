@@ -47,9 +47,10 @@ def check_categories(name: str, spec: Spec, values: Any) -> None:
     if not isinstance(spec, Categories | MultiBinary):
         return
     values = np.asarray(values)
-    lone = values.size == 1 and isinstance(spec, Discrete) and values.dtype.kind in "iu"
-    if lone and spec.low <= values.item() <= spec.high:  # Ten times as fast as NumPy.
-        return
+    if 0 < values.size <= 128 and isinstance(spec, Discrete) and values.dtype.kind in "iu":
+        few = values.ravel().tolist()  # Several times as fast as NumPy.
+        if spec.low <= min(few) and max(few) <= spec.high:
+            return
     valid = (values >= spec.low) & (values <= spec.high)
     if values.dtype.kind == "f":
         valid &= values == np.floor(values)

@@ -1,17 +1,25 @@
-"""Calls a simulator on the host from traced code."""
+"""Calls simulators on the host from traced code: under `vmap`, and from each host's devices."""
 
+import math
 from collections.abc import Callable
-from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import io_callback
+from jax.sharding import PartitionSpec
 
-from intrinsic_control._core import devices
+from intrinsic_control._core import devices, host_call
 from intrinsic_control._core.checks import UsageError
-from intrinsic_control.envs import host_arrays
+from intrinsic_control.envs.adapters.parcels import Parcels
 from intrinsic_control.types import Array, Tree
+
+
+class Rows(NamedTuple):
+    """Which environments a call is about, if those of all runs stand in one line."""
+
+    start: int
+    size: int
 
 
 def call(
@@ -22,59 +30,73 @@ def call(
     *inputs: Tree,
     runs: int | None = None,
 ) -> Tree:
-    """`host(*inputs)` from traced code, in order, with its result cast to `shapes`. If it serves
-    several `runs`, one `vmap` must be over that many, and it gets their batches joined."""
+    """`host(rows, *inputs)` from traced code, in order, with its result cast to `shapes`. All
+    arrays are [num_envs, ...].
 
-    def fetch(leading: tuple[int, ...], *inputs: Tree) -> Tree:
-        like, structure = jax.tree.flatten(shapes)
-        like = [leaf.update(shape=(*leading, *leaf.shape)) for leaf in like]
-        packed, unpack = _packed(inputs)
+    If it serves several `runs`, one `vmap` must be over them, and it gets their batches joined. In
+    a program of several hosts, each device makes a call for its own rows.
+    """
+    like, structure = jax.tree.flatten(shapes)
+    num_envs = len(like[0])
 
-        def on_host(*packed: Array) -> list[np.ndarray]:
-            if runs and not leading:
+    def on_device(leading: tuple[int, ...], inputs: Tree) -> Tree:
+        leaves, layout = jax.tree.flatten(inputs)
+        size = math.prod(leading)
+        parcels = Parcels([x.update(shape=(size, *x.shape[1:])) for x in like])
+
+        axes = jax.sharding.get_abstract_mesh().manual_axes
+        whole = Rows(0, size)
+
+        def on_host(*leaves: np.ndarray) -> list[np.ndarray]:
+            if runs and len(leading) == 1:
                 raise UsageError(f"{name} was made with {runs} seeds, so it must be vmapped")
-            found = zip(jax.tree.leaves(host(*unpack(*packed))), like, strict=True)
-            return [host_arrays.narrowed(x, to.dtype).reshape(to.shape) for x, to in found]
+            rows = Rows(int(leaves[-1]) * size, size) if axes else whole
+            return parcels.pack(rows, host(rows, *layout.unflatten(leaves[: layout.num_leaves])))
 
-        found = devices.everywhere(io_callback(on_host, like, *packed, ordered=True))
+        device = [jax.lax.axis_index(axes)] if axes else []
+        found = host_call.call(on_host, parcels.shapes, *leaves, *device)
         # XLA's GPU compiler aborts if it fuses the callback with the write into a scan's output.
-        return jax.tree.unflatten(structure, jax.lax.optimization_barrier(found))
+        if jax.default_backend() != "cpu":
+            found = jax.lax.optimization_barrier(found)
+        return structure.unflatten(x.reshape(leading + x.shape[1:]) for x in parcels.unpack(found))
 
     @jax.custom_batching.custom_vmap
     def alone(key: Array, *inputs: Tree) -> Tree:
-        return fetch((), *inputs)
+        mesh, own = jax.sharding.get_abstract_mesh(), PartitionSpec(devices.BATCH_AXIS)
+        if not runs and _callers() > 1:
+            raise _needs_seeds(name, _callers())
+        if mesh.manual_axes or devices.BATCH_AXIS not in mesh.shape or devices.hosts() == 1:
+            return devices.everywhere(on_device((num_envs,), inputs))
+        return jax.shard_map(
+            lambda inputs: on_device((num_envs // mesh.size,), inputs),
+            in_specs=own,
+            out_specs=own,
+            check_vma=False,
+        )(inputs)
 
     @alone.def_vmap
     def sliced(size: int, batched: Tree, key: Array, *inputs: Tree) -> tuple[Tree, Tree]:
-        if size != runs:
-            raise UsageError(
-                f"{name} runs outside JAX, so to be vmapped over {size} runs it needs a seed for "
-                "each, such as seed=config.seeds"
-            )
+        if not runs or size != math.ceil(runs / _callers()):
+            raise _needs_seeds(name, size * _callers())
 
         def joined(differs: bool, leaf: Array) -> Array:
             leaf = jnp.nan_to_num(leaf)  # A run that has diverged must not upset the pool.
             return jax.lax.collapse(leaf if differs else jax.lax.broadcast(leaf, (size,)), 0, 2)
 
-        found = fetch((size,), *jax.tree.map(joined, tuple(batched[1:]), inputs))
-        return found, jax.tree.map(lambda _: True, found)
+        found = on_device((size, num_envs), jax.tree.map(joined, tuple(batched[1:]), inputs))
+        return devices.everywhere(found), jax.tree.map(lambda _: True, found)
 
     return alone(key, *inputs)
 
 
-def _packed(inputs: Tree) -> tuple[list[Array], Callable[..., Tree]]:
-    """`inputs` as one array of bytes, and the way back. Each argument of a callback costs as much
-    as a step of a small simulator."""
-    leaves, structure = jax.tree.flatten(inputs)
-    if not leaves:
-        return [], lambda: inputs
-    leaves = [jnp.asarray(leaf) for leaf in leaves]
-    like, sizes = [(x.dtype, x.shape) for x in leaves], [x.size * x.dtype.itemsize for x in leaves]
-    places = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+def _callers() -> int:
+    """How many devices run the code that is being traced, each for itself."""
+    mesh = jax.sharding.get_abstract_mesh()
+    return math.prod(mesh.shape[axis] for axis in mesh.manual_axes)
 
-    def unpack(packed: Array) -> Tree:
-        raw, each = np.asarray(packed), zip(places, like, strict=True)
-        parts = [raw[place].copy().view(dtype).reshape(shape) for place, (dtype, shape) in each]
-        return jax.tree.unflatten(structure, parts)
 
-    return [jnp.concatenate([leaf.ravel().view(jnp.uint8) for leaf in leaves])], unpack
+def _needs_seeds(name: str, runs: int) -> UsageError:
+    return UsageError(
+        f"{name} runs outside JAX, so to be vmapped over {runs} runs it needs a seed for each, "
+        "such as seed=config.seeds"
+    )

@@ -1,22 +1,24 @@
 """envpool's simulators behind the `Env` contract."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from types import MappingProxyType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control._core import checks, trees
+from intrinsic_control._core import checks, devices
 from intrinsic_control._core.checks import UsageError
-from intrinsic_control._core.devices import usable_cores
 from intrinsic_control.envs import batching, footprint
 from intrinsic_control.envs.adapters import callbacks, hosted, task_options
 from intrinsic_control.envs.adapters.envpool_families import Task
-from intrinsic_control.envs.adapters.envpool_host import Pool
+from intrinsic_control.envs.adapters.envpool_host import Halves, Pool
+from intrinsic_control.envs.adapters.seeds import Seeds
+from intrinsic_control.envs.adapters.shares import Shares, own_count
 from intrinsic_control.types import Array, Env, TimeStep, Tree
 
 FEATURE_CONTROL_ATARI = MappingProxyType(
@@ -47,7 +49,7 @@ _COUNTS |= {"max_episode_steps", "size"}
 
 
 def from_envpool(
-    task_id: str, *, num_envs: int, seed: hosted.Seeds, overlap: bool = False, **options: Any
+    task_id: str, *, num_envs: int, seed: Seeds, overlap: bool = False, **options: Any
 ) -> Env:
     """A batch of any single-player envpool task; `options` go to `envpool.make`.
 
@@ -60,23 +62,20 @@ def from_envpool(
 
     Args:
         overlap: let a rollout act for one half of the batch while the other half is simulated.
-            It has no effect on an odd `num_envs`, or with several seeds.
+            It has no effect on an odd `num_envs`, or with several seeds or hosts.
     """
-    count, envpool = hosted.simulator_count(seed, num_envs), checks.extra("envpool")
+    count, envpool = own_count(seed, num_envs), checks.extra("envpool")
     task_id = _find_task(task_id, envpool.list_all_envs())
     task = _with_options(envpool, task_id, options)
-    parts = 2 if overlap and np.ndim(seed) == 0 and num_envs % 2 == 0 else 1
-    size = count // parts
+    overlap = overlap and np.ndim(seed) == 0 and num_envs % 2 == 0 and devices.hosts() == 1
 
     def make(seeds: list[int]) -> Any:
         # envpool would count the machine's cores, also those that this process may not use.
-        threads = int(np.clip(usable_cores() // parts, 1, len(seeds)))
+        threads = int(np.clip(devices.usable_cores() * len(seeds) // count, 1, len(seeds)))
+        threads = min(threads, devices.usable_cores())
         settings = {"num_threads": threads, "render_mode": "rgb_array", **task.pool_options}
         with _refusals(envpool, task_id, options):
             return envpool.make_gymnasium(task_id, num_envs=len(seeds), env_seed=seeds, **settings)
-
-    def shares(seeds: list[int]) -> list[list[int]]:
-        return [seeds[start : start + size] for start in range(0, count, size)]
 
     def started_sample(size: int) -> Any:
         sample = make([0] * size)
@@ -84,57 +83,10 @@ def from_envpool(
         return sample
 
     footprint.sample_within_room(count, started_sample)
-    pools = [Pool(task, make, seeds) for seeds in shares(hosted.simulator_seeds(seed, num_envs))]
-    first, check_action = pools[0], hosted.checker(task.action_spec)
-
-    def reseed_pools(seeds: list[int]) -> None:
-        for pool, share in zip(pools, shares(seeds), strict=True):
-            pool.reseed(share)
-
-    def reset_pools() -> TimeStep:
-        return _join([pool.reset() for pool in pools])
-
-    def step_pools(action: Tree) -> TimeStep:
-        for i, pool in enumerate(pools):
-            pool.send(
-                action if parts == 1 else trees.index(action, slice(i * size, (i + 1) * size))
-            )
-        return _join([pool.receive() for pool in pools])
-
-    def exchange_pools(half: Array, action: Tree) -> TimeStep:
-        if action is not None:
-            check_action(action)
-            pools[int(half)].send(action)
-        return pools[1 - int(half)].receive()
-
-    def exchange(key: Array, half: Array, action: Tree) -> TimeStep:
-        if action is not None:
-            action = batching.as_action(first.action_spec, action, size, cast_categories=False)
-        shapes = hosted.timestep_shapes(first.observation_spec, first.info_spec, size)
-        return callbacks.call(task_id, exchange_pools, shapes, key, half, action)
-
-    def close() -> None:
-        for pool in pools:
-            pool.close()
-
-    env = hosted.hosted_env(
-        task_id,
-        reset=reset_pools,
-        step=step_pools,
-        reseed=reseed_pools,
-        close=close,
-        observation_spec=first.observation_spec,
-        action_spec=first.action_spec,
-        info=first.info_spec,
-        num_envs=num_envs,
-        seed=seed,
-    )
-    halves = exchange if len(pools) == 2 else None
-
-    def picture(*_: Tree) -> np.ndarray:
-        return first.open().render(env_ids=[0])[0]
-
-    return replace(env, success_radius=task.success_radius, exchange=halves, picture=picture)
+    kind: Any = Halves if overlap else Pool
+    shares = Shares(lambda seeds, runs: kind(task, make, seeds), seed, num_envs)
+    env = replace(hosted.hosted_env(task_id, shares), success_radius=task.success_radius)
+    return replace(env, exchange=_exchange(task_id, shares)) if overlap else env
 
 
 def is_atari(task_id: str) -> bool:
@@ -151,8 +103,25 @@ def similar_names(name: str, known: Sequence[str], *, count: int) -> list[str]:
     return [folded[near] for near in difflib.get_close_matches(game, folded, n=count)]
 
 
-def _join(parts: list[TimeStep]) -> TimeStep:
-    return parts[0] if len(parts) == 1 else jax.tree.map(lambda *xs: np.concatenate(xs), *parts)
+def _exchange(task_id: str, shares: Shares) -> Callable[[Array, Array, Tree], TimeStep]:
+    (observation_spec, action_spec, info_spec), size = shares.specs, shares.num_envs // 2
+    shapes = hosted.timestep_shapes(observation_spec, info_spec, size)
+    check_action = hosted.checker(action_spec)
+
+    def on_host(rows: callbacks.Rows, half: np.ndarray, action: Tree) -> TimeStep:
+        pools = cast(Halves, shares.first.simulators).pools
+        if action is not None:
+            check_action(action)
+            pools[half[0]].send(action)
+        return pools[1 - half[0]].receive()
+
+    @jax.jit
+    def exchange(key: Array, half: Array, action: Tree) -> TimeStep:
+        if action is not None:
+            action = batching.as_action(action_spec, action, size, cast_categories=False)
+        return callbacks.call(task_id, on_host, shapes, key, jnp.full(size, half, int), action)
+
+    return lambda key, half, action: exchange(key, half, batching.detached(action))
 
 
 def _with_options(envpool: ModuleType, task_id: str, options: dict[str, Any]) -> Task:

@@ -35,7 +35,10 @@ class Pool:
             del self.info_spec["reward"], self.info_spec["terminated"]
         if "is_success" in self.info_spec:
             self.info_spec["success"] = self.info_spec["is_success"]
-        self._sent: Tree = None
+        self._sent: tuple[Tree, np.ndarray] | None = None
+        *_, self._action_type = (x.dtype for x in task.spec.action_array_spec.values())
+        self._all_rows = np.arange(len(seeds), dtype=np.int32)
+        self._lives = np.zeros(len(seeds), int)
         self._newest: Tree = None
 
     def reset(self) -> TimeStep:
@@ -47,6 +50,7 @@ class Pool:
         obs, never = self._layout.convert(obs), np.zeros(len(self._seeds), bool)
         if self._family == "atari":
             info = {**info, "raw_reward": info["reward"], "game_over": never}
+            self._lives[:] = info["lives"]
         self._newest = TimeStep(obs, obs, np.zeros(len(never)), never, never, self._entries(info))  # type: ignore[arg-type]
         return self._newest
 
@@ -56,17 +60,24 @@ class Pool:
         self.close()
         self._seeds, self._pool, self._newest = seeds, self._make(seeds), None
 
-    def send(self, action: Tree) -> None:
+    def step(self, action: Tree, rows: np.ndarray | None) -> TimeStep:
+        self.send(action, rows)
+        return self.receive()
+
+    def send(self, action: Tree, rows: np.ndarray | None = None) -> None:
         """Starts a step, which envpool's threads work on until `receive`."""
-        self.open().send(action)
-        self._sent = action
+        action = action.astype(self._action_type)  # A copy, which the threads may go on reading.
+        rows = self._all_rows if rows is None else rows.astype(np.int32)
+        # `send` and `recv` prepare the same anew each time, for as long as a light task steps.
+        self.open()._send([rows, rows, action])
+        self._sent = action, rows
 
     def receive(self) -> TimeStep:
         """The newest timestep, once the step under way, if any, has finished."""
         if self._sent is None:
             return self._newest
-        pool, action, self._sent = self.open(), self._sent, None
-        final_obs, reward, terminated, truncated, info = pool.recv()
+        pool, (action, rows), self._sent = self.open(), self._sent, None
+        final_obs, reward, terminated, truncated, info = pool._to(pool._recv(), False, True)
         if self._limit:
             truncated = truncated | ((info["elapsed_step"] >= self._limit) & ~terminated)
         obs = final_obs = self._layout.convert(final_obs)
@@ -74,12 +85,17 @@ class Pool:
         if self._family == "atari":
             info = {**info, "raw_reward": info["reward"]}
             info["game_over"] = (info["terminated"] != 0) | truncated
-        if done.any():
-            obs = self._restarted(final_obs, action, np.flatnonzero(done))
-            terminated = terminated | (truncated & self._ended_anyway(reward, info))
+        if np.count_nonzero(done):
+            obs = self._restarted(final_obs, action, rows, np.flatnonzero(done))
+            terminated = terminated | (truncated & self._ended_anyway(reward, info, rows))
             truncated = truncated & ~terminated
+        if self._family == "atari":
+            self._lives[rows] = info["lives"]
         self._newest = TimeStep(obs, final_obs, reward, terminated, truncated, self._entries(info))
         return self._newest
+
+    def picture(self) -> np.ndarray:
+        return self.open().render(env_ids=[0])[0]
 
     def close(self) -> None:
         if self._pool is not None:
@@ -92,24 +108,26 @@ class Pool:
             raise UsageError("this environment has been closed")
         return self._pool
 
-    def _restarted(self, final_obs: Tree, action: Tree, ended: np.ndarray) -> Tree:
+    def _restarted(
+        self, final_obs: Tree, action: Tree, rows: np.ndarray, ended: np.ndarray
+    ) -> Tree:
         if self._limit:
-            first = self.open().reset(ended)[0]
+            first = self.open().reset(rows[ended])[0]
         else:
             # envpool spends the step after an end on the reset. Unlike `reset`, that step goes on
             # with the same game when only a life was lost.
-            first = self.open().step(jax.tree.map(lambda leaf: leaf[ended], action), ended)[0]
+            first = self.open().step(action[ended], rows[ended])[0]
         obs = jax.tree.map(np.copy, final_obs)
-        for leaf, rows in zip(
+        for leaf, new in zip(
             *map(jax.tree.leaves, (obs, self._layout.convert(first))), strict=True
         ):
-            leaf[ended] = rows
+            leaf[ended] = new
         return obs
 
-    def _ended_anyway(self, reward: np.ndarray, info: dict[str, Any]) -> Any:
+    def _ended_anyway(self, reward: np.ndarray, info: dict[str, Any], rows: np.ndarray) -> Any:
         """envpool calls a win or a loss on the last allowed step truncated."""
         if self._family == "atari":
-            lost_life = self._ends_with_life & (info["lives"] < self._newest.info["lives"])
+            lost_life = self._ends_with_life & (info["lives"] < self._lives[rows])
             return (info["terminated"] != 0) | lost_life
         return reward != 0 if self._family == "minigrid" else False  # It pays only at an end.
 
@@ -117,3 +135,35 @@ class Pool:
         if "is_success" in info:
             info = {**info, "success": info["is_success"]}
         return {name: info[name] for name in self.info_spec}
+
+
+class Halves:
+    """Two pools as one batch, so that one can work while the policy acts for the other."""
+
+    def __init__(self, task: Task, make: Callable[[list[int]], Any], seeds: list[int]) -> None:
+        self._size = size = len(seeds) // 2
+        self.pools = first, _ = Pool(task, make, seeds[:size]), Pool(task, make, seeds[size:])
+        self.observation_spec, self.action_spec = first.observation_spec, first.action_spec
+        self.info_spec, self.picture = first.info_spec, first.picture
+
+    def reset(self) -> TimeStep:
+        return _joined([pool.reset() for pool in self.pools])
+
+    def step(self, action: Tree, rows: np.ndarray | None) -> TimeStep:
+        halves, rows = np.divmod(np.arange(2 * self._size) if rows is None else rows, self._size)
+        working = np.unique(halves)
+        for half in working:
+            self.pools[half].send(action[halves == half], rows[halves == half])
+        return _joined([self.pools[half].receive() for half in working])
+
+    def reseed(self, seeds: list[int]) -> None:
+        self.pools[0].reseed(seeds[: self._size])
+        self.pools[1].reseed(seeds[self._size :])
+
+    def close(self) -> None:
+        for pool in self.pools:
+            pool.close()
+
+
+def _joined(parts: list[TimeStep]) -> TimeStep:
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)

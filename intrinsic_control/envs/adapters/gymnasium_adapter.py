@@ -1,6 +1,7 @@
 """Gymnasium environments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
@@ -14,6 +15,8 @@ from intrinsic_control._core.checks import UsageError
 from intrinsic_control._core.specs import Spec
 from intrinsic_control.envs import footprint, host_arrays, spaces
 from intrinsic_control.envs.adapters import frames, hosted
+from intrinsic_control.envs.adapters.seeds import Seeds, each_seed
+from intrinsic_control.envs.adapters.shares import Shares, own_count
 from intrinsic_control.envs.adapters.tally import Tally
 from intrinsic_control.types import Box, Env, TimeStep, Tree
 
@@ -22,7 +25,7 @@ def from_gymnasium(
     name_or_factory: str | Callable[[], Any],
     *,
     num_envs: int,
-    seed: hosted.Seeds,
+    seed: Seeds,
     info: tuple[str, ...] = (),
     channels: str = "last",
 ) -> Env:
@@ -35,78 +38,99 @@ def from_gymnasium(
             episode's last step reach a run's metrics in any case.
         channels: "first" turns frames [C, H, W], such as a stack of grey ones, into [H, W, C].
     """
-    copies = _make_all(name_or_factory, hosted.simulator_count(seed, num_envs))
-    names, first = (info,) if isinstance(info, str) else info, copies[0]
-    given, action_spec = map(spaces.to_spec, (first.observation_space, first.action_space))
-    channels_first = frames.says_first(channels, given)
-    stack = first.get_wrapper_attr("stack_size") if first.has_wrapper_attr("stack_size") else 1
-    layout = frames.Layout(given, channels_first, frames.usable_stack(stack, given, channels_first))
-    action_spaces, seeds = _leaves(first.action_space), hosted.simulator_seeds(seed, num_envs)
-    observed, tally = partial(_observed, given), Tally(len(copies) // num_envs)
+    count, make = own_count(seed, num_envs), _maker(name_or_factory)
+    samples = footprint.sample_within_room(count, lambda size: [make() for _ in range(size)])
+    spare, tally = [env for sample in samples for env in sample], Tally(len(each_seed(seed)))
+    names = (info,) if isinstance(info, str) else info
 
-    def joined(rows: list[Tree]) -> Tree:
-        return layout.convert(jax.tree.map(lambda *leaves: np.array(leaves), *rows))
+    def build(seeds: list[int], runs: list[int]) -> _Copies:
+        copies = [spare.pop(0) if spare else make() for _ in seeds]
+        notes = [partial(tally.add, run) for run in runs]
+        return _Copies(_checked(copies), seeds, notes, names, channels)
 
-    def reset() -> TimeStep:
-        obs = joined([observed(env.reset(seed=own)[0]) for env, own in zip_longest(copies, seeds)])
-        seeds.clear()
-        nothing: Any = np.zeros(len(copies))
-        return TimeStep(obs, obs, nothing, nothing, nothing, dict.fromkeys(names, nothing))
+    env = hosted.hosted_env("a Gymnasium environment", Shares(build, seed, num_envs))
+    return replace(env, episode_info=tally.take)
 
-    def step_one(number: int, env: Any, action: Tree) -> tuple[Tree, Tree, list[float]]:
-        final_obs, reward, terminated, truncated, found = env.step(action)
-        numbers = {"reward": reward, "terminated": terminated, "truncated": truncated}
-        numbers |= {f"info[{name!r}]": found.get(name, 0) for name in names}
-        # Both are copied first, since the reset may write into the same arrays.
-        final_obs, row = observed(final_obs), [_number(*named) for named in numbers.items()]
-        if not (row[1] or row[2]):
-            return final_obs, final_obs, row
-        tally.add(number // num_envs, found)
-        return observed(env.reset()[0]), final_obs, row
 
-    def step(action: Tree) -> TimeStep:
-        leaves, structure = jax.tree.flatten(jax.tree.map(_own, action_spec, action_spaces, action))
-        actions = (jax.tree.unflatten(structure, row) for row in zip(*leaves, strict=True))
-        obs, final_obs, rows = map(
-            list, zip(*map(step_one, range(len(copies)), copies, actions, strict=True), strict=True)
-        )
-        reward, terminated, truncated, *entries = np.transpose(rows)
-        found = dict(zip(names, entries, strict=True))
-        return TimeStep(joined(obs), joined(final_obs), reward, terminated, truncated, found)
+class _Copies:
+    """`Simulators`, each of which gives the `info` of an episode's end to its own of `notes`."""
 
-    def reseed(new: list[int]) -> None:
-        seeds[:] = new
+    def __init__(
+        self,
+        copies: list[Any],
+        seeds: list[int],
+        notes: list[Callable[[Any], None]],
+        names: tuple[str, ...],
+        channels: str,
+    ) -> None:
+        self._copies, self._seeds, self._notes, first = copies, seeds, notes, copies[0]
+        given, self.action_spec = map(spaces.to_spec, (first.observation_space, first.action_space))
+        channels_first = frames.says_first(channels, given)
+        stacks = first.has_wrapper_attr("stack_size")
+        stack = first.get_wrapper_attr("stack_size") if stacks else 1
+        stack = frames.usable_stack(stack, given, channels_first)
+        self._layout = frames.Layout(given, channels_first, stack)
+        self._action_spaces, self._observed = _leaves(first.action_space), partial(_observed, given)
+        self.observation_spec, self.info_spec = self._layout.spec, dict.fromkeys(names, Box(()))
 
-    def close() -> None:
-        for env in copies:
-            env.close()
+    def reset(self) -> TimeStep:
+        pairs, self._seeds = zip_longest(self._copies, self._seeds), []
+        with _off_the_accelerator():
+            obs = self._joined([self._observed(env.reset(seed=own)[0]) for env, own in pairs])
+        nothing: Any = np.zeros(len(self._copies))
+        return TimeStep(obs, obs, nothing, nothing, nothing, dict.fromkeys(self.info_spec, nothing))
 
-    def picture(*_: Tree) -> np.ndarray | None:
-        if "rgb_array" not in first.metadata.get("render_modes", ()):
+    def step(self, action: Tree, rows: np.ndarray | None) -> TimeStep:
+        action = jax.tree.map(_own, self.action_spec, self._action_spaces, action)
+        leaves, structure = jax.tree.flatten(action)
+        actions = map(structure.unflatten, zip(*leaves, strict=True))
+        playing = range(len(self._copies)) if rows is None else rows
+        with _off_the_accelerator():
+            steps = list(map(self._step_one, playing, actions, strict=True))
+        obs, final_obs, numbers = zip(*steps, strict=True)
+        reward, terminated, truncated, *entries = np.transpose(numbers)
+        info = dict(zip(self.info_spec, entries, strict=True))
+        obs, final_obs = self._joined(obs), self._joined(final_obs)
+        return TimeStep(obs, final_obs, reward, terminated, truncated, info)
+
+    def reseed(self, seeds: list[int]) -> None:
+        self._seeds = seeds
+
+    def picture(self) -> np.ndarray | None:
+        if "rgb_array" not in self._copies[0].metadata.get("render_modes", ()):
             return None
-        base, mode = first.unwrapped, first.unwrapped.render_mode
-        base.render_mode = "rgb_array"
+        base = self._copies[0].unwrapped
+        mode, base.render_mode = base.render_mode, "rgb_array"
         try:
             return base.render()
         finally:
             base.render_mode = mode
 
-    env = hosted.hosted_env(
-        "a Gymnasium environment",
-        reset=reset,
-        step=step,
-        reseed=reseed,
-        close=close,
-        observation_spec=layout.spec,
-        action_spec=action_spec,
-        info=dict.fromkeys(names, Box(())),
-        num_envs=num_envs,
-        seed=seed,
-    )
-    return replace(env, picture=picture, episode_info=tally.take)
+    def close(self) -> None:
+        for env in self._copies:
+            env.close()
+
+    def _step_one(self, row: int, action: Tree) -> tuple[Tree, Tree, list[float]]:
+        final_obs, reward, terminated, truncated, found = self._copies[row].step(action)
+        named = {"reward": reward, "terminated": terminated, "truncated": truncated}
+        named |= {f"info[{name!r}]": found.get(name, 0) for name in self.info_spec}
+        # Both are copied first, since the reset may write into the same arrays.
+        final_obs, numbers = self._observed(final_obs), [_number(*x) for x in named.items()]
+        if not (numbers[1] or numbers[2]):
+            return final_obs, final_obs, numbers
+        self._notes[row](found)
+        return self._observed(self._copies[row].reset()[0]), final_obs, numbers
+
+    def _joined(self, rows: Sequence[Tree]) -> Tree:
+        return self._layout.convert(jax.tree.map(lambda *leaves: np.array(leaves), *rows))
 
 
-def _make_all(name_or_factory: str | Callable[[], Any], count: int) -> list[Any]:
+def _off_the_accelerator() -> AbstractContextManager[Any]:
+    """A simulator that uses JAX would wait for the device that is waiting for it."""
+    return jax.default_device("cpu")
+
+
+def _maker(name_or_factory: str | Callable[[], Any]) -> Callable[[], Any]:
     gymnasium = checks.extra("gymnasium")
     if not (isinstance(name_or_factory, str) or callable(name_or_factory)):
         raise UsageError("name_or_factory must be a name, or a function that makes one env")
@@ -122,10 +146,11 @@ def _make_all(name_or_factory: str | Callable[[], Any], count: int) -> list[Any]
             raise UsageError(f"the factory must make one gymnasium.Env, not a {type(env).__name__}")
         return env
 
-    samples = footprint.sample_within_room(count, lambda size: [make() for _ in range(size)])
-    copies = [env for sample in samples for env in sample]
-    copies += [make() for _ in range(count - len(copies))]
-    if len({id(env.unwrapped) for env in copies}) < count:
+    return make
+
+
+def _checked(copies: list[Any]) -> list[Any]:
+    if len({id(env.unwrapped) for env in copies}) < len(copies):
         raise UsageError("the factory must make a new environment each time that it is called")
     for name in ("observation_space", "action_space"):
         if any(getattr(env, name) != getattr(copies[0], name) for env in copies[1:]):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from intrinsic_control._core.checks import UsageError
-from intrinsic_control.envs.adapters import hosted
+from intrinsic_control.envs.adapters.seeds import Seeds, each_seed, simulator_count, simulator_seeds
 from intrinsic_control.types import Env
 
 
@@ -44,14 +44,14 @@ def has_moved(old: str, new: str) -> bool:
         return True
 
 
-def build(reference: str, *, num_envs: int, seed: hosted.Seeds, **options: Any) -> Env:
+def build(reference: str, *, num_envs: int, seed: Seeds, **options: Any) -> Env:
     """`FUNCTION(num_envs=..., seed=..., **options)`, whose seed is an integer below 2**32.
 
     With a sweep's seeds it gets the first. Only if that gives simulators outside JAX is it called
     again with the tuple of them all, since each run then needs simulators of its own.
     """
-    hosted.simulator_count(seed, num_envs)  # It refuses a bad count or seed.
-    function, seeds = _function(reference), tuple(map(_in_32_bits, hosted.each_seed(seed)))
+    simulator_count(seed, num_envs)  # It refuses a bad count or seed.
+    function, seeds = _function(reference), tuple(map(_in_32_bits, each_seed(seed)))
     try:
         inspect.signature(function).bind(num_envs=num_envs, seed=seed, **options)
     except TypeError as error:
@@ -79,7 +79,7 @@ def _split(reference: str) -> tuple[str, str]:
 
 def _in_32_bits(seed: int) -> int:
     """Evaluation's seeds are larger. NumPy would refuse them, and JAX cut them to a run's own."""
-    return int(seed) if seed < 2**32 else hosted.simulator_seeds(seed, 1)[0]
+    return int(seed) if seed < 2**32 else simulator_seeds(seed, 1)[0]
 
 
 def _function(reference: str) -> Callable[..., Any]:

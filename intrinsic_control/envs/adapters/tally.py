@@ -1,5 +1,6 @@
 """Averages the numbers that a simulator reports as its episodes end."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -17,14 +18,15 @@ class Tally:
 
     def __init__(self, runs: int) -> None:
         self._sums: list[dict[str, float]] = [defaultdict(float) for _ in range(runs)]
-        self._episodes = [0] * runs
+        self._episodes, self._lock = [0] * runs, threading.Lock()
 
     def add(self, run: int, info: Any) -> None:
-        sums = self._sums[run]
-        self._episodes[run] += 1
-        for name, value in _numbers(info, ""):
-            if name in sums or len(sums) < _MOST_NAMES:
-                sums[name] += value
+        with self._lock:  # Each of a host's devices has a thread.
+            sums = self._sums[run]
+            self._episodes[run] += 1
+            for name, value in _numbers(info, ""):
+                if name in sums or len(sums) < _MOST_NAMES:
+                    sums[name] += value
 
     def take(self) -> list[dict[str, float]]:
         """The means since the last call."""

@@ -178,7 +178,8 @@ class Program:
 
         if not self._config.is_sweep:
             return function
-        if self._mesh.size == 1 or not self._env.restorable:  # A pool must see all runs at once.
+        one_pool = not self._env.restorable and jax.process_count() == 1  # It sees all runs.
+        if self._mesh.size == 1 or one_pool:
             return on_device
         own = self._sharding.spec
         return jax.shard_map(
@@ -200,11 +201,6 @@ _row = jax.jit(trees.index)
 
 def _mesh(config: RunConfig, env: Env, runs: int) -> Mesh:
     available, several_hosts = jax.devices(), jax.process_count() > 1
-    if several_hosts and not env.restorable:
-        raise UsageError(
-            "this task's simulators live in one process; start a job on each host, with its own "
-            "--seed and --out"
-        )
     shared = config.is_sweep or config.data_parallel or several_hosts
     one_cpu = jax.default_backend() == "cpu" and not several_hosts
     # Callbacks from several CPU devices can deadlock, and a simulator has threads of its own.

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from intrinsic_control._core import checks, devices, trees
-from intrinsic_control.experiment.training import compilation, episodes, limits, rollout
+from intrinsic_control.experiment.training import compilation, episodes, limits, rollout, survivors
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.types import Array, ArrayLike, Env, Policy, Tree
 
@@ -45,7 +45,8 @@ def evaluate(
     """Plays exactly one episode in each environment, so short episodes get no extra weight.
 
     An episode that has not ended after `max_steps` calls of `env.step` is cut, and scores what it
-    has earned by then. One in which the policy was shown a NaN scores NaN.
+    has earned by then. One in which the policy was shown a NaN scores NaN. Simulators outside JAX
+    stop at the end of their episode, and stay so until the next `env.reset`.
     """
     checks.count(max_steps=max_steps)
     start_key, steps_key = jax.random.split(key)
@@ -59,13 +60,18 @@ def evaluate(
     def once(loop: tuple[rollout.Actor, Results, Array]) -> tuple[rollout.Actor, Results, Array]:
         actor, results, finished = loop
         step_key = jax.random.fold_in(steps_key, results.length.max())
-        actor, transition, _ = rollout.step(step_key, env, policy, params, actor)
+        acting = survivors.acting_for(~finished, policy) if env.retire else policy
+        actor, transition, _ = rollout.step(step_key, env, acting, params, actor)
         info = actor.timestep.described(None).info
         reward, ended = episodes.raw(actor.timestep, info)
         checks.shape((env.num_envs,), **{"the environments' reward": reward, "their end": ended})
         # A policy makes a valid choice among categories even of NaN.
-        reward = jnp.where(jnp.isnan(trees.flatten(transition.obs)).any(1), jnp.nan, reward)
+        for leaf in jax.tree.leaves(transition.obs):
+            if jnp.issubdtype(leaf.dtype, jnp.floating):
+                reward = jnp.where(jnp.isnan(leaf).any(range(1, leaf.ndim)), jnp.nan, reward)
         latest = Results(results.episode_return + reward, results.length + 1, info)
+        if env.retire:
+            env.retire(finished | ended)
         return actor, trees.select(finished, results, latest), finished | ended
 
     first = actor, results, jnp.zeros(env.num_envs, bool)

@@ -1,0 +1,91 @@
+"""Simulators outside JAX on two processes, against one process with all of them."""
+
+import os
+import re
+import runpy
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from intrinsic_control import experiment
+
+SCRIPT = str(Path(__file__).with_name("pooled.py"))
+
+
+def alone(out, **settings):
+    names = runpy.run_path(SCRIPT)
+    return names["main"](names["Config"](out=out, **settings)).folder
+
+
+def cluster(out, *flags, devices=1):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    variables = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+    command = [sys.executable, "-u", SCRIPT, f"--out={out}", *flags, "--cluster", address, "2"]
+    options = {"env": variables, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return [subprocess.Popen([*command, rank], text=True, **options) for rank in "01"]
+
+
+def simulators_of(processes):
+    """The rows that each has built, once all have ended well. The first is a sample."""
+    try:
+        printed = [process.communicate(timeout=200)[0] for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [0, 0], "\n".join(printed)
+    return [sorted(re.findall(r"Simulators (\d+ to \d+)", text)[1:]) for text in printed]
+
+
+def assert_same(first, second):
+    first, second = ([x.metrics() for x in experiment.RunFolder(y).runs()] for y in (first, second))
+    assert first[0][-1]["episodes"] > 4
+    jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, 2e-3, 1e-4), first, second)
+
+
+@pytest.mark.slow
+def test_a_run_on_two_processes_equals_that_on_one_also_after_a_kill(tmp_path):
+    both, one = tmp_path / "both", tmp_path / "one"
+    assert simulators_of(cluster(both, "--steps=256")) == [["0 to 1"], ["2 to 3"]]
+    assert_same(both, alone(one, steps=256).path)
+
+    processes = cluster(both, "--steps=1e8", "--checkpoint-seconds=0.5")
+    try:
+        while len(experiment.RunFolder(both).metrics()) < 100:
+            assert all(process.poll() is None for process in processes)
+            time.sleep(0.1)
+    finally:
+        for process in processes:
+            process.kill()
+            process.communicate()
+    steps = experiment.RunFolder(both).metrics()[-1]["env_steps"] + 512
+    shutil.copytree(both, tmp_path / "copy")
+    resumed = cluster(both, f"--steps={steps}", devices=2)
+    assert simulators_of(resumed) == [["0 to 0", "1 to 1"], ["2 to 2", "3 to 3"]]
+    rows = experiment.RunFolder(both).metrics()
+    assert [row["env_steps"] for row in rows] == list(range(128, steps + 1, 128))
+    (saved, *_) = sorted(
+        int(x.name) for x in (tmp_path / "copy").glob("checkpoints/[0-9]*[0-9]") if x.name.isdigit()
+    )[::-1]
+    assert saved > 256
+    again = alone(tmp_path / "copy", steps=steps).metrics()
+    after = slice(saved // 128, saved // 128 + 3)  # Later, rounding errors have grown.
+    jax.tree.map(
+        lambda x, y: np.testing.assert_allclose(x, y, 2e-3, 1e-4), rows[after], again[after]
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["HalfCheetah-v4", "gymnasium"])
+def test_each_process_has_the_simulators_of_its_own_runs_of_a_sweep(tmp_path, task):
+    processes = cluster(tmp_path / "both", "--steps=256", "--num-seeds=3", f"--task={task}")
+    assert simulators_of(processes) == [["0 to 7"], ["8 to 15"]]
+    assert_same(tmp_path / "both", alone(tmp_path / "one", steps=256, num_seeds=3, task=task).path)
