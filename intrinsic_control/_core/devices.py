@@ -32,8 +32,7 @@ def shard(batch: Tree, *, axis: int = 0) -> Tree:
 
 def everywhere(tree: Tree) -> Tree:
     """Gives all of each leaf to each device of the program's mesh, if it has several."""
-    mesh = jax.sharding.get_abstract_mesh()
-    several = mesh.size > 1 and not mesh.manual_axes
+    several = jax.sharding.get_abstract_mesh().size > 1
     return jax.lax.with_sharding_constraint(tree, PartitionSpec()) if several else tree
 
 

@@ -45,10 +45,14 @@ def simulators_of(processes):
     return [sorted(re.findall(r"Simulators (\d+ to \d+)", text)[1:]) for text in printed]
 
 
+def assert_close(first, second):
+    jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, 2e-3, 1e-4), first, second)
+
+
 def assert_same(first, second):
     first, second = ([x.metrics() for x in experiment.RunFolder(y).runs()] for y in (first, second))
     assert first[0][-1]["episodes"] > 4
-    jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, 2e-3, 1e-4), first, second)
+    assert_close(first, second)
 
 
 @pytest.mark.slow
@@ -57,9 +61,9 @@ def test_a_run_on_two_processes_equals_that_on_one_also_after_a_kill(tmp_path):
     assert simulators_of(cluster(both, "--steps=256")) == [["0 to 1"], ["2 to 3"]]
     assert_same(both, alone(one, steps=256).path)
 
-    processes = cluster(both, "--steps=1e8", "--checkpoint-seconds=0.5")
+    processes = cluster(both, "--steps=1e8", "--checkpoint-seconds=0.01")
     try:
-        while len(experiment.RunFolder(both).metrics()) < 100:
+        while len(experiment.RunFolder(both).metrics()) < 20:
             assert all(process.poll() is None for process in processes)
             time.sleep(0.1)
     finally:
@@ -72,15 +76,11 @@ def test_a_run_on_two_processes_equals_that_on_one_also_after_a_kill(tmp_path):
     assert simulators_of(resumed) == [["0 to 0", "1 to 1"], ["2 to 2", "3 to 3"]]
     rows = experiment.RunFolder(both).metrics()
     assert [row["env_steps"] for row in rows] == list(range(128, steps + 1, 128))
-    (saved, *_) = sorted(
-        int(x.name) for x in (tmp_path / "copy").glob("checkpoints/[0-9]*[0-9]") if x.name.isdigit()
-    )[::-1]
-    assert saved > 256
+    kept = [x.name for x in (tmp_path / "copy/checkpoints").iterdir()]
+    saved = max(map(int, filter(str.isdigit, kept))) // 128
     again = alone(tmp_path / "copy", steps=steps).metrics()
-    after = slice(saved // 128, saved // 128 + 3)  # Later, rounding errors have grown.
-    jax.tree.map(
-        lambda x, y: np.testing.assert_allclose(x, y, 2e-3, 1e-4), rows[after], again[after]
-    )
+    assert saved > 2
+    assert_close(rows[saved : saved + 3], again[saved : saved + 3])  # Rounding errors grow.
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -39,22 +40,28 @@ def call(
     like, structure = jax.tree.flatten(shapes)
     num_envs = len(like[0])
 
-    def on_device(leading: tuple[int, ...], inputs: Tree) -> Tree:
-        leaves, layout = jax.tree.flatten(inputs)
-        size = math.prod(leading)
+    def fetch(leading: tuple[int, ...], inputs: Tree) -> Tree:
+        mesh, (leaves, layout) = jax.sharding.get_abstract_mesh(), jax.tree.flatten(inputs)
+        shared = devices.hosts() > 1 and not mesh.manual_axes and devices.BATCH_AXIS in mesh.shape
+        size = math.prod(leading) // (mesh.size if shared else 1)
         parcels = Parcels([x.update(shape=(size, *x.shape[1:])) for x in like])
+        whole, own = Rows(0, size), PartitionSpec(devices.BATCH_AXIS)
 
-        axes = jax.sharding.get_abstract_mesh().manual_axes
-        whole = Rows(0, size)
-
-        def on_host(*leaves: np.ndarray) -> list[np.ndarray]:
+        def on_host(*arrays: np.ndarray) -> list[np.ndarray]:
             if runs and len(leading) == 1:
                 raise UsageError(f"{name} was made with {runs} seeds, so it must be vmapped")
-            rows = Rows(int(leaves[-1]) * size, size) if axes else whole
-            return parcels.pack(rows, host(rows, *layout.unflatten(leaves[: layout.num_leaves])))
+            given = layout.num_leaves
+            rows = Rows(arrays[given].item() * size, size) if len(arrays) > given else whole
+            return parcels.pack(rows, host(rows, *layout.unflatten(arrays[:given])))
 
-        device = [jax.lax.axis_index(axes)] if axes else []
-        found = host_call.call(on_host, parcels.shapes, *leaves, *device)
+        ask = partial(host_call.call, on_host, parcels.shapes)
+        if shared:  # With anything but the call inside, XLA can tie two of them into a cycle.
+            ask = jax.shard_map(ask, in_specs=own, out_specs=own, check_vma=False)
+            found = ask(*leaves, jnp.arange(mesh.size))
+        elif mesh.manual_axes:
+            found = ask(*leaves, jax.lax.axis_index(mesh.manual_axes))
+        else:
+            found = devices.everywhere(ask(*leaves))
         # XLA's GPU compiler aborts if it fuses the callback with the write into a scan's output.
         if jax.default_backend() != "cpu":
             found = jax.lax.optimization_barrier(found)
@@ -62,17 +69,9 @@ def call(
 
     @jax.custom_batching.custom_vmap
     def alone(key: Array, *inputs: Tree) -> Tree:
-        mesh, own = jax.sharding.get_abstract_mesh(), PartitionSpec(devices.BATCH_AXIS)
         if not runs and _callers() > 1:
             raise _needs_seeds(name, _callers())
-        if mesh.manual_axes or devices.BATCH_AXIS not in mesh.shape or devices.hosts() == 1:
-            return devices.everywhere(on_device((num_envs,), inputs))
-        return jax.shard_map(
-            lambda inputs: on_device((num_envs // mesh.size,), inputs),
-            in_specs=own,
-            out_specs=own,
-            check_vma=False,
-        )(inputs)
+        return fetch((num_envs,), inputs)
 
     @alone.def_vmap
     def sliced(size: int, batched: Tree, key: Array, *inputs: Tree) -> tuple[Tree, Tree]:
@@ -83,10 +82,15 @@ def call(
             leaf = jnp.nan_to_num(leaf)  # A run that has diverged must not upset the pool.
             return jax.lax.collapse(leaf if differs else jax.lax.broadcast(leaf, (size,)), 0, 2)
 
-        found = on_device((size, num_envs), jax.tree.map(joined, tuple(batched[1:]), inputs))
-        return devices.everywhere(found), jax.tree.map(lambda _: True, found)
+        found = fetch((size, num_envs), jax.tree.map(joined, tuple(batched[1:]), inputs))
+        return found, jax.tree.map(lambda _: True, found)
 
     return alone(key, *inputs)
+
+
+jit = partial(jax.jit, inline=True)
+"""For functions round `call`. XLA orders all operations of a nested program that has one, and can
+then crash on those that it merges."""
 
 
 def _callers() -> int:

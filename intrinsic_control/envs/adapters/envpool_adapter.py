@@ -7,7 +7,6 @@ from dataclasses import replace
 from types import MappingProxyType, ModuleType
 from typing import Any, cast
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -115,7 +114,7 @@ def _exchange(task_id: str, shares: Shares) -> Callable[[Array, Array, Tree], Ti
             pools[half[0]].send(action)
         return pools[1 - half[0]].receive()
 
-    @jax.jit
+    @callbacks.jit
     def exchange(key: Array, half: Array, action: Tree) -> TimeStep:
         if action is not None:
             action = batching.as_action(action_spec, action, size, cast_categories=False)

@@ -51,12 +51,12 @@ def hosted_env(name: str, shares: Shares) -> Env:
         shares.open(rows).retire(finished, shapes)
         return np.zeros(rows.size)
 
-    @jax.jit
+    @callbacks.jit
     def traced_reset(key: Array) -> tuple[Array, TimeStep]:
         state, timestep = call(reset_on_host, (tickets, shapes), key)
         return state[0], timestep
 
-    @jax.jit
+    @callbacks.jit
     def traced_step(key: Array, state: Array, action: Tree) -> tuple[Array, TimeStep]:
         action = batching.as_action(action_spec, action, num_envs, cast_categories=False)
         action, broken = _without_nan(action_spec, action, num_envs)
@@ -64,11 +64,11 @@ def hosted_env(name: str, shares: Shares) -> Env:
         reward = jnp.where(broken, jnp.nan, timestep.reward)
         return (state + 1) % TICKETS, timestep._replace(reward=reward)
 
-    @jax.jit
+    @callbacks.jit
     def reseed(key: Array) -> None:
         call(reseed_on_host, tickets, key, jax.lax.broadcast(jax.random.key_data(key), [num_envs]))
 
-    @jax.jit
+    @callbacks.jit
     def retire(finished: Array) -> None:
         if finished.shape == (num_envs,):  # A wrapper may have regrouped the batch.
             call(retire_on_host, tickets, finished, finished)

@@ -27,7 +27,7 @@ class Parcels:
             width, start = leaf.dtype.itemsize, ends.get(leaf.dtype.itemsize, 0)
             ends[width] = start + leaf.size
             self._places.append((list(ends).index(width), slice(start, ends[width])))
-        self._shared = [jax.ShapeDtypeStruct((end,), f"u{width}") for width, end in ends.items()]
+        self._shared = [jax.ShapeDtypeStruct((1, end), f"u{width}") for width, end in ends.items()]
         self.shapes = self._shared + [x for x, at in zip(like, self._places, strict=True) if not at]
         self._buffers: dict[Hashable, tuple[list[np.ndarray], list[Any]]] = {}
 
@@ -50,9 +50,11 @@ class Parcels:
         return shared + large
 
     def unpack(self, parcels: list[Array]) -> list[Array]:
+        """Several callers' parcels may have been joined along their first axis."""
         pairs, large = zip(self._like, self._places, strict=True), parcels[len(self._shared) :]
         return [_opened(parcels, x, *at) if at else large.pop(0) for x, at in pairs]
 
 
 def _opened(parcels: list[Any], like: jax.ShapeDtypeStruct, parcel: int, place: slice) -> Any:
-    return parcels[parcel][place].view(like.dtype).reshape(like.shape)
+    found = parcels[parcel][:, place].view(like.dtype)
+    return found.reshape(len(found) * like.shape[0], *like.shape[1:])
