@@ -70,7 +70,7 @@ def in_jax(bonus: Bonus, steps: Transition) -> Callable[[], Any]:
 def in_numpy(bonus: Bonus, space: Any, steps: Transition) -> Callable[[], Any]:
     module = NumpyBonus(bonus, space, ACTIONS, num_envs=steps.reward.shape[1], channels="first")
     data = steps.obs, steps.action, steps.next_obs, steps.done
-    return lambda: (module.score(*data), module.update(*data))
+    return lambda: module.score_and_update(*data)
 
 
 def seconds(call: Callable[[], Any]) -> float:

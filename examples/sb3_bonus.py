@@ -22,8 +22,7 @@ class Curiosity(BaseCallback):
         results = zip(now["infos"], now["new_obs"], strict=True)
         produced = np.stack([info.get("terminal_observation", obs) for info, obs in results])
         step = self.model._last_obs, now["clipped_actions"], produced, now["dones"]
-        now["rewards"] += self.weight * self.bonus.score(*step)
-        self.bonus.update(*step)
+        now["rewards"] += self.weight * self.bonus.score_and_update(*step)
         return True
 
 

@@ -1,5 +1,7 @@
 """Running mean and variance, whatever the data's offset, scale and amount."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -105,6 +107,27 @@ def standardize(
     scaled = jnp.clip(scaled, -clip, clip).astype(jnp.float32)
     inexact = jnp.issubdtype(given.dtype, jnp.inexact)
     return jnp.where(jnp.isfinite(x), scaled, jnp.nan) if inexact else scaled
+
+
+@dataclass(frozen=True)
+class Standardized:
+    """`standardize` of `uint8` frames, yet to be computed. An encoder that first rearranges its
+    input moves a quarter of the bytes if it scales afterwards."""
+
+    moments: Moments
+    frames: Array
+    clip: float
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def __jax_array__(self) -> Array:
+        return standardize(self.moments, self.frames, clip=self.clip)
+
+    def rearranged(self, moved: Array, move: Callable[[Array], Array]) -> Array:
+        """The result for frames that have been `moved` as `move` does to one; it may add zeros."""
+        mean, factor = move(self.moments.mean), move(1 / deviation(self.moments))
+        return jnp.clip((moved.astype(jnp.float32) - mean) * factor, -self.clip, self.clip)
 
 
 def _add(total: Array, term: Array) -> tuple[Array, Array]:

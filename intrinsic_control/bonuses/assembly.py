@@ -19,7 +19,8 @@ _LARGE = 4096  # The moments of observations with more numbers come from a sampl
 
 class Model(NamedTuple):
     """It sees standardized observations [N, ...], or where frames come with other leaves, a tuple
-    of the frames and one vector. Of its parameters, "fixed" is never trained."""
+    of the frames and one vector. Frames may be `moments.Standardized`, which `jnp.asarray`
+    computes. Of its parameters, "fixed" is never trained."""
 
     init: Callable[[Array, Tree], dict[str, Tree]]
     """(key, obs) -> params"""
@@ -71,12 +72,29 @@ def assemble(
     optimizer = optimizer or optax.adam(1e-3)
 
     def standardize(state: BonusState, obs: Tree) -> Tree:
-        return jax.tree.map(
-            lambda x, seen: moments.standardize(seen, x, clip=clip), obs, state.moments
-        )
+        def scaled(x: Array, seen: moments.Moments) -> Tree:
+            if x.dtype == jnp.uint8 and x.ndim == 4:
+                return moments.Standardized(seen, x, clip)
+            return moments.standardize(seen, x, clip=clip)
+
+        return jax.tree.map(scaled, obs, state.moments)
 
     def embedded(state: BonusState, steps: Transition) -> Transition:
         return _embed(lambda obs: model.embed(state.params, standardize(state, obs)), steps)
+
+    def remembered(before: BonusState, state: BonusState, steps: Transition) -> Transition:
+        """Frames are remembered as they were scored, so that one program embeds them once."""
+        if settle < jnp.inf or all(x[0, 0].size <= _LARGE for x in jax.tree.leaves(steps.obs)):
+            return embedded(state, steps)
+        scored, unscaled = embedded(before, steps), _first(before.moments).weight == 0
+        pair = scored.obs, scored.next_obs
+
+        def anew() -> Tree:
+            found = embedded(state, steps)
+            return trees.select(unscaled, (found.obs, found.next_obs), pair)
+
+        obs, next_obs = jax.lax.cond(trees.anywhere(unscaled), anew, lambda: pair)
+        return steps._replace(obs=obs, next_obs=next_obs)
 
     def checked(state: BonusState, transitions: Transition) -> Transition:
         steps, leading = as_rollout(transitions, state.reader), jnp.shape(transitions.reward)
@@ -131,8 +149,12 @@ def assemble(
         mask = as_mask(transitions, mask).reshape(steps.reward.shape)
         flat, (sample_key, order_key) = trees.merge(steps), jax.random.split(key)
         add = partial(observe, sample_key, mask=mask.ravel(), sound=jnp.all(_finite(steps) | ~mask))
-        state = state._replace(moments=jax.tree.map(add, flat.next_obs, state.moments))
-        state = state._replace(memory=rule.remember(state.memory, embedded(state, steps), mask))
+        before, state = (
+            state,
+            state._replace(moments=jax.tree.map(add, flat.next_obs, state.moments)),
+        )
+        memory = rule.remember(state.memory, remembered(before, state, steps), mask)
+        state = state._replace(memory=memory)
         if not (model.losses and state.descent):
             return state, {}
 
@@ -237,7 +259,9 @@ def _embed(embed: Callable[[Tree], Tree], steps: Transition) -> Transition:
         return padded.reshape(-1, size, *leaf.shape[1:])
 
     def differ(before: Array, after: Array) -> Array:
-        return (before[num_envs:] != after[:-num_envs]).any(range(1, before.ndim))
+        unequal = before[num_envs:] != after[:-num_envs]
+        # On a CPU, `any` takes twice as long.
+        return unequal.astype(jnp.uint8).max(range(1, before.ndim), initial=0) > 0
 
     after = jax.lax.map(embed, jax.tree.map(in_chunks, next_obs))
     after = trees.index(trees.merge(after), slice(count))

@@ -133,6 +133,8 @@ def controllable(
 
 def embed_with(encoder: Network, params: Tree, obs: Tree) -> Array:
     """Applies a user's encoder, which may return an `encoding.Encoding`."""
+    if not hasattr(encoder.apply, "takes_standardized"):
+        obs = jax.tree.map(jnp.asarray, obs)
     output = encoder.apply(params, obs)
     embeddings = getattr(output, "embedding", output)
     checks.shape((len(jax.tree.leaves(obs)[0]), None), **{"the encoder's output": embeddings})

@@ -2,8 +2,11 @@
 
 import ast
 import inspect
+import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from intrinsic_control._core import checks
@@ -135,6 +138,14 @@ def _build(
     return _BUILT_IN[task](num_envs=num_envs, **task_options.known(task, defaults, options))
 
 
+def _seems_to_lack(task: str, source: str) -> bool:
+    """Importing gymnax takes longer than building a simulator, so its list is first skimmed."""
+    if source != "gymnax" or source in sys.modules:
+        return False
+    listing = Path(getattr(find_spec(source), "origin", "")).with_name("registration.py")
+    return listing.exists() and task.casefold() not in listing.read_text("utf-8").casefold()
+
+
 def _find(name: str) -> tuple[str, str]:
     """Where the task comes from ("file", "built-in" or a library), and its name."""
     if python_file.is_reference(name):
@@ -150,7 +161,7 @@ def _find(name: str) -> tuple[str, str]:
         return source.casefold(), task
     known: list[str] = []
     installed = [source for source, (module, _) in _LIBRARIES.items() if find_spec(module)]
-    for source in ("built-in", *installed):
+    for source in ("built-in", *sorted(installed, key=partial(_seems_to_lack, task))):
         names = _BUILT_IN if source == "built-in" else _LIBRARIES[source][1]()
         folded = {name.casefold(): name for name in names}
         if task.casefold() in folded:

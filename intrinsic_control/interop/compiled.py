@@ -19,11 +19,12 @@ class Compiled(NamedTuple):
     init: Callable[[], Tree]
     score: Callable[[Tree, Transition], Array]
     update: Callable[[Tree, Transition, ArrayLike], tuple[Tree, Metrics]]
-    """It consumes the state."""
+    """It consumes the state, as do the others that update."""
+    score_and_update: Callable[[Tree, Transition, ArrayLike], tuple[Tree, Array]]
     score_packed: Callable[[Tree, Packed], Array]
     """This and the next two are for a wrapper's loop, and take what `View.unpacked` reads."""
     update_packed: Callable[[Tree, Packed], Tree]
-    score_and_update: Callable[[Tree, Packed], tuple[Tree, Array]]
+    score_and_update_packed: Callable[[Tree, Packed], tuple[Tree, Array]]
     view: View
     per_env: bool
     began_in: int
@@ -60,13 +61,28 @@ class Recipe(NamedTuple):
                 init_key, example, view.observation_spec
             )
 
+        def seen(steps: Transition) -> Transition:
+            steps = view.seen(steps)
+            # XLA would move the channels anew for each use.
+            return jax.lax.optimization_barrier(steps) if view.layout.channels_first else steps
+
+        def scored(state: Tree, steps: Transition) -> Array:
+            return inner.score(state[1], steps).astype("f4")
+
+        def updated(state: Tree, steps: Transition, mask: ArrayLike) -> tuple[Tree, Metrics]:
+            key, update_key = jax.random.split(jax.random.wrap_key_data(state[0]))
+            after, metrics = inner.update(update_key, state[1], steps, mask)
+            return (jax.random.key_data(key), after), metrics
+
         def score(state: Tree, steps: Transition) -> Array:
-            return inner.score(state[1], view.seen(steps)).astype("f4")
+            return scored(state, view.seen(steps))
 
         def update(state: Tree, steps: Transition, mask: ArrayLike) -> tuple[Tree, Metrics]:
-            key, update_key = jax.random.split(jax.random.wrap_key_data(state[0]))
-            after, metrics = inner.update(update_key, state[1], view.seen(steps), mask)
-            return (jax.random.key_data(key), after), metrics
+            return updated(state, seen(steps), mask)
+
+        def score_and_update(state: Tree, steps: Transition, mask: ArrayLike) -> tuple[Tree, Array]:
+            steps = seen(steps)
+            return updated(state, steps, mask)[0], scored(state, steps)
 
         def score_packed(state: Tree, row: Packed) -> Array:
             return score(state, view.unpacked(row))
@@ -75,8 +91,9 @@ class Recipe(NamedTuple):
             steps = view.unpacked(rows)
             return update(state, steps, np.ones(steps.reward.shape, bool))[0]
 
-        def score_and_update(state: Tree, row: Packed) -> tuple[Tree, Array]:
-            return update_packed(state, row), score_packed(state, row)
+        def score_and_update_packed(state: Tree, row: Packed) -> tuple[Tree, Array]:
+            steps = view.unpacked(row)
+            return score_and_update(state, steps, np.ones(steps.reward.shape, bool))
 
         try:
             device = jax.sharding.make_single_device_sharding(
@@ -88,8 +105,9 @@ class Recipe(NamedTuple):
             jax.jit(init, out_shardings=device),
             jax.jit(score),
             jax.jit(update, donate_argnums=0),
+            jax.jit(score_and_update, donate_argnums=0),
             jax.jit(score_packed),
             jax.jit(update_packed, donate_argnums=0),
-            jax.jit(score_and_update, donate_argnums=0),
+            jax.jit(score_and_update_packed, donate_argnums=0),
         )
         return Compiled(*jitted, view, inner.per_env, began_in, device)

@@ -1,5 +1,6 @@
 """A bonus as an object that takes and returns NumPy arrays."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -71,11 +72,21 @@ class NumpyBonus:
     ) -> dict[str, float]:
         """Learns from the steps, or those for which `mask` holds, and returns metrics. Of the
         others only `done` is read."""
-        # Unlike a score, an update is not waited for, so JAX may read it after we have returned.
-        steps, mask = jax.tree.map(np.array, self._padded(obs, action, next_obs, done, mask))
-        self._state, metrics = self._compiled.update(self._state, steps, mask)
-        self._used, self._loaded = True, np.zeros_like(self._loaded)
+        metrics = self._learn(self._compiled.update, obs, action, next_obs, done, mask)
         return {name: float(value) for name, value in jax.device_get(metrics).items()}
+
+    def score_and_update(
+        self,
+        obs: Tree,
+        action: Tree,
+        next_obs: Tree,
+        done: ArrayLike,
+        mask: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """`score`, then `update`, in one pass that does their common work once. Where `mask` is
+        false, the score means nothing."""
+        scores = self._learn(self._compiled.score_and_update, obs, action, next_obs, done, mask)
+        return np.array(scores)[: len(done)]
 
     def end_episodes(self, where: ArrayLike | None = None) -> None:
         """For after a reset by hand: forgets the episodes of all environments, or of those `where`
@@ -127,6 +138,12 @@ class NumpyBonus:
         vars(self).update(state, _recipe=checks.extra("cloudpickle").loads(state["_recipe"]))
         self._compiled = self._recipe.compiled(state["_state"].began_in)
         self._state = self._compiled.restored(state["_state"], "the pickle")
+
+    def _learn(self, update: Callable[..., tuple[Tree, Tree]], *given: Tree) -> Tree:
+        self._state, found = update(self._state, *self._padded(*given))
+        self._used, self._loaded = True, np.zeros_like(self._loaded)
+        jax.block_until_ready(self._state)  # JAX reads the user's own memory until then.
+        return found
 
     def _contents(self) -> archive.Contents:
         return archive.contents(self._state, self._compiled.began_in)

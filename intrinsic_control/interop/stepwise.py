@@ -50,7 +50,7 @@ class Stepwise:
             bonus.end_episodes(bonus._loaded)
         row, compiled = [*self._begun, *self._obs, np.array(done, bool)], bonus._compiled
         if self._period == 1:
-            bonus._state, scored = compiled.score_and_update(bonus._state, pack(row))
+            bonus._state, scored = compiled.score_and_update_packed(bonus._state, pack(row))
             bonus._used = True
             return np.array(scored)
         score = np.array(compiled.score_packed(bonus._state, pack(row)))

@@ -84,8 +84,7 @@ class AddBonus(VectorWrapper):
         self._ended, produced = done & (self._mode != AutoresetMode.SAME_STEP), self._obs
         if self._mode == AutoresetMode.SAME_STEP:
             produced = vector_envs.final_obs(self._obs_spec, self._obs, done, info)
-        score = np.where(real, self.bonus.score(before, played, produced, done), 0)
-        self.bonus.update(before, played, produced, done, mask=real)
+        score = np.where(real, self.bonus.score_and_update(before, played, produced, done, real), 0)
         raw = {"raw_reward": deepcopy(reward), "_raw_reward": np.ones_like(done)}
         info = raw | info | {"bonus": score, "_bonus": np.ones_like(done)}
         return obs, reward + self.weight * score, terminated, truncated, info

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from intrinsic_control._core import checks, encoding, observations
+from intrinsic_control._core.moments import Standardized
 from intrinsic_control.networks import convolution, dense
 from intrinsic_control.types import Array, ArrayLike, Network, Tree
 
@@ -51,16 +52,18 @@ def conv_encoder(
         }
 
     def apply(params: Tree, frames: ArrayLike, known: Tree = None) -> encoding.Encoding:
-        frames, (first, *others) = _as_frames(frames), params["convolutions"]
+        pending = frames if isinstance(frames, Standardized) else None
+        frames = _as_frames(pending.frames if pending else frames)
+        first, *others = params["convolutions"]
         checks.shape((None, None, None, first["kernel"].shape[2]), frames=frames)
-        if jnp.issubdtype(frames.dtype, jnp.integer):
+        if jnp.issubdtype(frames.dtype, jnp.integer) and not pending:
             # The kernel is much smaller than the frames.
             first = {**first, "kernel": first["kernel"] / 255}
         use_matmuls = jax.default_backend() == "cpu" if as_matmuls is None else as_matmuls
         convolve = convolution.as_matmuls if use_matmuls else convolution.native
 
         known = known or {}
-        maps, earlier = convolve([first, *others], frames, known.get("earlier"))
+        maps, earlier = convolve([first, *others], pending or frames, known.get("earlier"))
         maps = encoding.relu(maps, known.get("maps"))
         hidden = dense.apply(params["dense"], jax.lax.collapse(maps, 1))
         if known:

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from intrinsic_control._core import observations
+from intrinsic_control._core.moments import Standardized
 from intrinsic_control.networks.conv_encoder import conv_encoder
 from intrinsic_control.networks.mlp import mlp
 from intrinsic_control.types import Array, Network, Tree
@@ -30,7 +31,9 @@ def observation_encoder(size: int, *, width: int = 256) -> Network:
                 / len(obs) ** 0.5
             )
         if "convolutions" in params:
-            return for_frames.apply(params, observations.as_frames(obs)).activations["hidden"]
-        return for_vectors.apply(params, obs.reshape(len(obs), -1))
+            frames = obs if isinstance(obs, Standardized) else observations.as_frames(obs)
+            return for_frames.apply(params, frames).activations["hidden"]
+        return for_vectors.apply(params, jnp.asarray(obs).reshape(len(obs), -1))
 
+    vars(apply)["takes_standardized"] = True
     return Network(init, apply)

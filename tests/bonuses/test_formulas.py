@@ -6,7 +6,7 @@ import numpy as np
 import optax
 import pytest
 
-from intrinsic_control import bonuses, trees
+from intrinsic_control import bonuses, networks, trees
 from intrinsic_control.types import Bonus, Box, Discrete, Network, Transition
 
 KEY = jax.random.key(0)
@@ -249,3 +249,29 @@ def test_sums_products_and_schedules_log_each_term():
         2,
         1,
     )
+
+
+def pictures(seed, shape=(3, 2, 47, 45, 2)):
+    obs = np.random.default_rng(seed).integers(256, size=shape, dtype=np.uint8)
+    never = np.zeros((len(obs) - 1, 2), bool)
+    return Transition(obs[:-1], never.astype(int), never.astype(float), obs[1:], never, never)
+
+
+def test_frames_that_are_scaled_inside_the_encoder_equal_frames_scaled_before_it():
+    own = networks.observation_encoder(4)
+    found = []
+    for encoder in own, Network(own.init, lambda params, obs: own.apply(params, obs + 0.0)):
+        bonus = bonuses.rnd(encoder=encoder, optimizer=optax.sgd(0.01), batch_size=4)
+        state = bonus.update(KEY, bonus.init(KEY, pictures(0)), pictures(0))[0]
+        found.append(bonus.score(state, pictures(1)))
+    np.testing.assert_allclose(*found, 1e-4)
+
+
+def test_frames_are_remembered_as_they_were_scored_but_the_first_with_their_own_moments():
+    corner = Network(lambda key, obs: (), lambda params, obs: obs[:, 0, 0])
+    bonus, first, second = bonuses.re3(encoder=corner), pictures(0), pictures(1)
+    state = bonus.update(KEY, bonus.init(KEY, first), first)[0]
+    items = bonus.update(KEY, state, second)[0].memory.items[:, :4].swapaxes(0, 1)
+    seen, shown = first.next_obs[:, :, 0, 0], np.concatenate([first.obs, second.obs])[:, :, 0, 0]
+    expected = np.clip((shown - seen.mean((0, 1))) / seen.std((0, 1)), -5, 5)
+    np.testing.assert_allclose(items, expected, 1e-4, 1e-5)

@@ -73,7 +73,7 @@ def test_a_run_on_two_processes_equals_that_on_one_also_after_a_kill(tmp_path):
     steps = experiment.RunFolder(both).metrics()[-1]["env_steps"] + 512
     shutil.copytree(both, tmp_path / "copy")
     resumed = cluster(both, f"--steps={steps}", devices=2)
-    assert simulators_of(resumed) == [["0 to 0", "1 to 1"], ["2 to 2", "3 to 3"]]
+    assert simulators_of(resumed) == [["1 to 1"], ["2 to 2", "3 to 3"]]  # And the sample, 0.
     rows = experiment.RunFolder(both).metrics()
     assert [row["env_steps"] for row in rows] == list(range(128, steps + 1, 128))
     kept = [x.name for x in (tmp_path / "copy/checkpoints").iterdir()]

@@ -9,7 +9,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from intrinsic_control import bonuses, envs
+from intrinsic_control import bonuses, envs, networks
 from intrinsic_control.interop import AddBonus, NumpyBonus
 from intrinsic_control.types import Bonus
 
@@ -176,3 +176,17 @@ def test_ordered_dicts_discrete_observations_and_tuples_of_actions_are_taken():
     state, action = ours.reset(key)[0], envs.zeros(ours.action_spec, 2)
     played = jax.lax.scan(lambda state, _: ours.step(key, state, action), state, length=3)[1]
     assert played.final_obs["cell"][:, 0].tolist() == [1, 2, 1]
+
+
+@pytest.mark.parametrize("name", ["rnd", "re3"])
+def test_one_pass_equals_a_score_and_then_an_update(name):
+    space, random = spaces.Box(0, 255, (2, 48, 48), np.uint8), np.random.default_rng(0)
+    make = functools.partial(getattr(bonuses, name), encoder=networks.observation_encoder(4))
+    one, two = (NumpyBonus(make(), space, ACTIONS, num_envs=2, channels="first") for _ in range(2))
+    for _ in range(3):
+        obs = random.integers(256, size=(4, 2, *space.shape), dtype=np.uint8)
+        steps = obs[:-1], np.zeros((3, 2), int), obs[1:], random.random((3, 2)) < 0.2
+        expected = two.score(*steps)
+        two.update(*steps)
+        np.testing.assert_allclose(one.score_and_update(*steps), expected, 1e-4)
+    assert expected.min() > 0

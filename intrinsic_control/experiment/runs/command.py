@@ -61,6 +61,8 @@ def _prepare_jax(config: RunConfig) -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         cache = platformdirs.user_cache_path("intrinsic_control") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache))
+        if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     count_in_flags = "device_count" in os.environ.get("XLA_FLAGS", "")
     if config.is_sweep and jax.config.values["jax_num_cpu_devices"] <= 0 and not count_in_flags:
         with suppress(RuntimeError):  # The script has used JAX already.
