@@ -24,6 +24,15 @@ jax.config.update("jax_disable_most_optimizations", True)
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Other processes must round as this one does.
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`slow.txt` lists single cases, which mostly spend their time compiling."""
+    listed = set(Path(__file__).with_name("slow.txt").read_text("utf-8").splitlines())
+    for item in items:
+        if item.nodeid in listed:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def optimized():
     """For tests that run long."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,6 +34,18 @@ def everywhere(tree: Tree) -> Tree:
     """Gives all of each leaf to each device of the program's mesh, if it has several."""
     several = jax.sharding.get_abstract_mesh().size > 1
     return jax.lax.with_sharding_constraint(tree, PartitionSpec()) if several else tree
+
+
+def batch_spans_hosts() -> bool:
+    """Whether the code that is being traced shares one run's batch among several hosts."""
+    mesh = jax.sharding.get_abstract_mesh()
+    return hosts() > 1 and BATCH_AXIS in mesh.shape and not mesh.manual_axes
+
+
+def on_own_rows(function: Callable[..., Tree]) -> Callable[..., Tree]:
+    """Has each device of such a run call `function` on its part of the first axis."""
+    own = PartitionSpec(BATCH_AXIS)
+    return jax.shard_map(function, in_specs=own, out_specs=own, check_vma=False)
 
 
 def require_memory(size: int, *, what: str, mend: str, on_host: bool = False) -> None:

@@ -72,7 +72,7 @@ class _Rescoring:
         if self._calls % self._period:
             scores = bonus._compiled.score_packed(bonus._state, packed)
         else:
-            bonus._state, scores = bonus._compiled.score_and_update(bonus._state, packed)
+            bonus._state, scores = bonus._compiled.score_and_update_packed(bonus._state, packed)
         self._calls += 1
         paid = batch.rewards.new_tensor(self._weight * np.asarray(scores)[:, None])
         return batch._replace(rewards=batch.rewards + paid)

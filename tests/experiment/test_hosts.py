@@ -14,7 +14,9 @@ import jax
 import numpy as np
 import pytest
 
-from intrinsic_control import experiment
+from intrinsic_control import envs, experiment, options
+from intrinsic_control._core import devices
+from intrinsic_control.envs.adapters import shares
 
 SCRIPT = str(Path(__file__).with_name("pooled.py"))
 
@@ -53,6 +55,42 @@ def assert_same(first, second):
     first, second = ([x.metrics() for x in experiment.RunFolder(y).runs()] for y in (first, second))
     assert first[0][-1]["episodes"] > 4
     assert_close(first, second)
+
+
+def as_on_two_hosts(monkeypatch, function):
+    monkeypatch.setattr(devices, "hosts", lambda: 2)
+    mesh = jax.sharding.Mesh(jax.devices()[:2], devices.BATCH_AXIS)
+
+    def within(key):
+        with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+            return function(key)
+
+    return jax.jit(within, out_shardings=jax.NamedSharding(mesh, jax.P()))
+
+
+@pytest.mark.skipif(jax.device_count() == 1, reason="needs several devices")
+def test_each_device_steps_its_own_rows(monkeypatch):
+    def play(key):
+        env.reseed(key)
+        policy = options.random_manager(2)
+        return experiment.rollout.play(key, env, policy, {}, steps=30).transitions
+
+    env = envs.from_envpool("CartPole-v1", num_envs=4, seed=0)
+    expected, stepped, step = play(jax.random.key(0)), set(), shares.Share.step
+    monkeypatch.setattr(shares.Share, "step", lambda *x: stepped.add((x[0], len(x[1]))) or step(*x))
+    found = as_on_two_hosts(monkeypatch, play)(jax.random.key(0))
+    jax.tree.map(np.testing.assert_array_equal, found, expected)
+    assert expected.done.any() and [rows for _, rows in stepped] == [2, 2]
+
+
+@pytest.mark.skipif(jax.device_count() == 1, reason="needs several devices")
+def test_each_device_simulates_its_own_robots(monkeypatch):
+    def step(key):
+        return env.step(key, env.reset(key)[0], envs.zeros(env.action_spec, 6))[1].obs
+
+    env = envs.hook_robot(num_envs=6)
+    program = as_on_two_hosts(monkeypatch, step).lower(jax.random.key(0)).as_text()
+    assert set(re.findall(r"python_\w+_callback.*-> tensor<(\d+)x", program)) == {"3"}
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from dataclasses import replace
 
 import gymnasium
 import jax
@@ -64,17 +65,15 @@ def step_of(values):
 
 
 def test_the_callers_buffers_are_not_read_after_a_call():
+    def update(key, state, steps, mask):  # It reads the observations only after much work.
+        delay = jnp.sin(jnp.arange(1e7) + state.sum()).max()
+        return jnp.where(delay < 2, steps.next_obs, 0), {}
+
     memory = np.zeros(64, np.float32)
     obs = memory[-memory.ctypes.data % 64 // 4 :][:2, None]  # JAX copies nothing that is aligned.
-    bonus, seen = NumpyBonus(keeps_last(), NUMBER, COIN, num_envs=2), []
-    update = bonus._compiled.update
-    bonus._compiled = bonus._compiled._replace(update=lambda *x: seen.append(x[1:]) or update(*x))
+    bonus = NumpyBonus(replace(keeps_last(), update=update), NUMBER, COIN, num_envs=2)
     obs[:] = 7
-    action, flags = np.zeros(2, np.int32), np.ones(2, bool)
-    bonus.update(obs, action, obs, flags, mask=flags)
-    assert not any(
-        np.shares_memory(x, y) for x in jax.tree.leaves(seen) for y in (obs, action, flags)
-    )
+    bonus.update(obs, np.zeros(2, np.int32), obs, np.ones(2, bool))
     obs[:] = 0
     assert bonus.score(*step_of([0, 0])).tolist() == [7, 7]
 

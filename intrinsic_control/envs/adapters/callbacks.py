@@ -8,7 +8,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import PartitionSpec
 
 from intrinsic_control._core import devices, host_call
 from intrinsic_control._core.checks import UsageError
@@ -42,10 +41,10 @@ def call(
 
     def fetch(leading: tuple[int, ...], inputs: Tree) -> Tree:
         mesh, (leaves, layout) = jax.sharding.get_abstract_mesh(), jax.tree.flatten(inputs)
-        shared = devices.hosts() > 1 and not mesh.manual_axes and devices.BATCH_AXIS in mesh.shape
+        shared = devices.batch_spans_hosts()
         size = math.prod(leading) // (mesh.size if shared else 1)
         parcels = Parcels([x.update(shape=(size, *x.shape[1:])) for x in like])
-        whole, own = Rows(0, size), PartitionSpec(devices.BATCH_AXIS)
+        whole = Rows(0, size)
 
         def on_host(*arrays: np.ndarray) -> list[np.ndarray]:
             if runs and len(leading) == 1:
@@ -56,8 +55,7 @@ def call(
 
         ask = partial(host_call.call, on_host, parcels.shapes)
         if shared:  # With anything but the call inside, XLA can tie two of them into a cycle.
-            ask = jax.shard_map(ask, in_specs=own, out_specs=own, check_vma=False)
-            found = ask(*leaves, jnp.arange(mesh.size))
+            found = devices.on_own_rows(ask)(*leaves, jnp.arange(mesh.size))
         elif mesh.manual_axes:
             found = ask(*leaves, jax.lax.axis_index(mesh.manual_axes))
         else:

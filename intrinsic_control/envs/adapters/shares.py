@@ -71,14 +71,14 @@ class Share:
         return self._newest
 
     def retire(self, finished: np.ndarray, shapes: TimeStep) -> None:
-        def writable(leaf: np.ndarray, like: jax.ShapeDtypeStruct) -> np.ndarray:
-            return host_arrays.narrowed(leaf, like.dtype).copy()
-
         if not finished.any():
             return
         if self._playing is None:
             self._playing = np.arange(len(finished))
-            self._newest = jax.tree.map(writable, self._newest, shapes)
+            leaves, structure = jax.tree.flatten(self._newest)
+            pairs = zip(leaves, jax.tree.leaves(shapes), strict=True)
+            own = [host_arrays.narrowed(leaf, like.dtype).copy() for leaf, like in pairs]
+            self._newest = structure.unflatten(own)
         self._playing, newest = self._playing[~finished[self._playing]], self._newest
         newest.reward[finished], newest.terminated[finished] = 0, False
         newest.truncated[finished] = True

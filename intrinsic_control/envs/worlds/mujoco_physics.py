@@ -9,8 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control._core import checks
-from intrinsic_control._core.devices import usable_cores
+from intrinsic_control._core import checks, devices
 from intrinsic_control.types import Array
 
 _START_TIME = 1.0
@@ -22,7 +21,7 @@ def simulator(model: Any, *, substeps: int) -> Callable[[Array, Array, Array], t
     Nothing stays on the host between calls, so states can be saved and stepped again. A simulation
     that diverges gives NaN.
     """
-    mujoco, threads = checks.extra("mujoco"), usable_cores()
+    mujoco, threads = checks.extra("mujoco"), devices.usable_cores()
     pool = importlib.import_module("mujoco.rollout").Rollout(nthread=threads if threads > 1 else 0)
     scratch = [mujoco.MjData(model) for _ in range(threads)]
     size, lock = model.nq + model.nv, threading.Lock()
@@ -41,13 +40,19 @@ def simulator(model: Any, *, substeps: int) -> Callable[[Array, Array, Array], t
         states = np.where(sound[:, None], states[:, -1, 1:], np.nan)
         return states.astype(np.float32).reshape(*inputs.shape[:-1], size)
 
+    def call(inputs: Array) -> Array:
+        like = jax.ShapeDtypeStruct((*inputs.shape[:-1], size), np.float32)
+        return jax.pure_callback(on_host, like, inputs, vmap_method="broadcast_all")
+
+    simulate = jax.custom_batching.custom_vmap(call)
+
+    @simulate.def_vmap
+    def in_batch(count: int, batched: list[bool], inputs: Array) -> tuple[Array, bool]:
+        shared = devices.batch_spans_hosts() and count % jax.sharding.get_abstract_mesh().size == 0
+        return (devices.on_own_rows(call) if shared else call)(inputs), True
+
     def step(qpos: Array, qvel: Array, ctrl: Array) -> tuple[Array, Array]:
-        state = jax.pure_callback(
-            on_host,
-            jax.ShapeDtypeStruct((size,), np.float32),
-            jnp.concatenate([qpos, qvel, ctrl], dtype=jnp.float32),
-            vmap_method="broadcast_all",
-        )
+        state = simulate(jnp.concatenate([qpos, qvel, ctrl], dtype=jnp.float32))
         return state[: model.nq], state[model.nq :]
 
     return step
