@@ -58,8 +58,11 @@ def evaluation(game: str, games: int) -> list[str]:
     with closing(config.make_fresh_env(games)) as env:
         policy = feature_control.make_agent(config, env).policy
         params = jax.jit(policy.init)(key, env.reset(key)[1])
-        play = jax.jit(partial(experiment.evaluate, key, env, policy), static_argnames="max_steps")
-        whole, start = (play.lower(params, max_steps=n).compile() for n in (10_000, 50))
+        play = partial(experiment.evaluate, key, env, policy)
+        whole, start = (
+            jax.jit(partial(play, **x)).lower(params).compile()
+            for x in ({"compact": True}, {"max_steps": 50})
+        )
         began = time.perf_counter()
         lengths = np.asarray(whole(params).length)
         took = time.perf_counter() - began

@@ -101,7 +101,8 @@ def main(config: Config) -> None:
     def make(config: Config) -> experiment.Setup:
         agent = make_agent(config, env)
         draw = experiment.goal_videos.film(fresh, agent.policy, patches_per_side=patches)
-        scores = experiment.control_scores(fresh, agent.policy, partial(goal_rewards, config))
+        paid = partial(goal_rewards, config)
+        scores = experiment.control_scores(fresh, agent.policy, paid, compact=True)
         return experiment.Setup(agent, scores if config.evaluate else None, draw)
 
     with closing(config.make_env()) as env:

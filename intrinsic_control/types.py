@@ -79,7 +79,8 @@ class Env:
     anew from the next `reset` on, so that a resumed run does not play its first episodes again."""
     retire: Callable[[Array], None] | None = None
     """(finished), for simulators that can stop one by one: until the next `reset`, these
-    environments cost no time, and each step of theirs is a truncation without reward."""
+    environments cost no time, and each step of theirs is a truncation without reward. A wrapper
+    may reorder the batch, so `replace` with another `step` drops this, unless it is given anew."""
     exchange: Callable[[Array, Array, Tree], TimeStep] | None = None
     """(key, half, action) -> timestep, for simulators on the host that can work while JAX does.
 
@@ -100,6 +101,21 @@ class Env:
                 inner = function.function if isinstance(function, _Describing) else function
                 describing = _Describing(inner, specs if specs.has_categories else None)
                 object.__setattr__(self, name, describing)
+        retire, step = self.retire, getattr(self.step, "function", None)
+        if isinstance(retire, _Retiring):
+            retire = retire.function if retire.step is step else None
+        object.__setattr__(self, "retire", retire and _Retiring(retire, step))
+
+
+@dataclass(frozen=True, eq=False)
+class _Retiring:
+    """An `Env`'s `retire`, with the `step` for whose rows it holds."""
+
+    function: Callable[[Array], None]
+    step: Any
+
+    def __call__(self, finished: Array) -> None:
+        self.function(finished)
 
 
 @dataclass(frozen=True, eq=False)

@@ -133,7 +133,7 @@ def controllable(
 
 def embed_with(encoder: Network, params: Tree, obs: Tree) -> Array:
     """Applies a user's encoder, which may return an `encoding.Encoding`."""
-    if not hasattr(encoder.apply, "takes_standardized"):
+    if getattr(encoder.apply, "takes_standardized", None) is not encoder.apply:
         obs = jax.tree.map(jnp.asarray, obs)
     output = encoder.apply(params, obs)
     embeddings = getattr(output, "embedding", output)

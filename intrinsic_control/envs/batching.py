@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -149,11 +150,10 @@ def of_first(render: Render | None) -> Render | None:
 
 def within(env: Env) -> dict[str, Any]:
     """What a wrapper keeps of `env`, if the state of that is the first part of its own."""
-    names = ["num_envs", "close", "steps_per_action", "restorable"]
-    names += ["reseed", "retire", "episode_info"]
-    inner = env.picture
+    names = "num_envs", "close", "steps_per_action", "restorable", "reseed", "episode_info"
+    inner, retire = env.picture, env.retire and partial(env.retire)
     picture = inner and (lambda state, marks: inner(state[0], marks))
-    return {name: getattr(env, name) for name in names} | {"picture": picture}
+    return {name: getattr(env, name) for name in names} | {"picture": picture, "retire": retire}
 
 
 def zeros(spec: Tree, num_envs: int) -> Tree:

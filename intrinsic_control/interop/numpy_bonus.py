@@ -85,6 +85,13 @@ class NumpyBonus:
     ) -> np.ndarray:
         """`score`, then `update`, in one pass that does their common work once. Where `mask` is
         false, the score means nothing."""
+        if self._compiled.per_env and mask is not None:
+            shown = _flags("mask", mask)
+            if shown.ndim == 2 and not shown.all():
+                raise UsageError(
+                    "this bonus would take a rollout's hidden steps for visits; give one step at "
+                    "a time, or call score and then update"
+                )
         scores = self._learn(self._compiled.score_and_update, obs, action, next_obs, done, mask)
         return np.array(scores)[: len(done)]
 

@@ -35,5 +35,5 @@ def observation_encoder(size: int, *, width: int = 256) -> Network:
             return for_frames.apply(params, frames).activations["hidden"]
         return for_vectors.apply(params, jnp.asarray(obs).reshape(len(obs), -1))
 
-    vars(apply)["takes_standardized"] = True
+    vars(apply)["takes_standardized"] = apply  # Wrappers copy attributes, so it names itself.
     return Network(init, apply)

@@ -260,7 +260,7 @@ def pictures(seed, shape=(3, 2, 47, 45, 2)):
 def test_frames_that_are_scaled_inside_the_encoder_equal_frames_scaled_before_it():
     own = networks.observation_encoder(4)
     found = []
-    for encoder in own, Network(own.init, lambda params, obs: own.apply(params, obs + 0.0)):
+    for encoder in own, Network(own.init, jax.jit(own.apply)):
         bonus = bonuses.rnd(encoder=encoder, optimizer=optax.sgd(0.01), batch_size=4)
         state = bonus.update(KEY, bonus.init(KEY, pictures(0)), pictures(0))[0]
         found.append(bonus.score(state, pictures(1)))

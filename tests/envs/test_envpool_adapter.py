@@ -93,6 +93,15 @@ def test_a_game_that_times_out_leaks_no_score():
     assert episodes.update(episodes.init(1), played).recent[:3].tolist() == [5, 5, 0]
 
 
+def test_a_jumanji_picture_follows_the_game():
+    env, key = envs.from_envpool("Game2048-v1", num_envs=1, seed=0), jax.random.key(0)
+    state = jax.block_until_ready(env.reset(key))[0]
+    first = env.picture(state, {}).copy()
+    for action in range(4):
+        state = jax.block_until_ready(env.step(key, state, np.array([action])))[0]
+    assert (env.picture(state, {}) != first).any()
+
+
 def test_runs_share_no_seed():
     starts = [
         envs.from_envpool("CartPole-v1", num_envs=8, seed=s).reset(KEY)[1].obs for s in (0, 1, 0)

@@ -59,19 +59,33 @@ def test_neither_simulators_nor_the_policy_work_for_finished_games():
     env = countdowns(lengths, steps)
     for _ in range(2):  # A reset wakes them all.
         steps.clear(), acted.clear()
-        results = jax.device_get(experiment.evaluate(KEY, env, summing(acted), ()))
+        results = jax.device_get(experiment.evaluate(KEY, env, summing(acted), (), compact=True))
         jax.effects_barrier()
         np.testing.assert_array_equal(results.length, lengths)
         np.testing.assert_array_equal(results.episode_return, lengths**2 * (lengths + 1) // 2)
         assert len(steps) == lengths.sum() and sum(acted) == 24 + 16 + 7 * 8
 
 
-def test_a_policy_that_is_tied_to_its_batch_acts_for_all():
+def test_by_default_a_policy_acts_for_the_whole_batch():
     lengths, offsets = np.arange(20) % 2 + 1, jnp.arange(20)
-    policy = summing([], lambda count: offsets)
+    policy = summing([], jnp.arange)
     results = experiment.evaluate(KEY, countdowns(lengths, []), policy, ())
     expected = lengths**2 * (lengths + 1) // 2 + lengths * offsets
     np.testing.assert_array_equal(results.episode_return, expected)
+
+
+def test_only_wrappers_that_keep_the_order_retire_simulators():
+    def flipped(found):
+        return found[0], jax.tree.map(lambda leaf: leaf[::-1], found[1])
+
+    env = countdowns([1, 2, 3, 4], [])
+    wrapped = replace(
+        env,
+        reset=lambda key: flipped(env.reset(key)),
+        step=lambda key, state, action: flipped(env.step(key, state, action[::-1])),
+    )
+    assert experiment.evaluate(KEY, wrapped, summing([]), ()).length.tolist() == [4, 3, 2, 1]
+    assert envs.with_skills(env, 2).retire and not envs.with_skills(wrapped, 2).retire
 
 
 @pytest.mark.parametrize(

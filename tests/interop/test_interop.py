@@ -190,3 +190,10 @@ def test_one_pass_equals_a_score_and_then_an_update(name):
         two.update(*steps)
         np.testing.assert_allclose(one.score_and_update(*steps), expected, 1e-4)
     assert expected.min() > 0
+
+
+def test_one_pass_refuses_to_count_hidden_steps_as_visits():
+    bonus = NumpyBonus(bonuses.episodic_counts(), VECTOR, ACTIONS, num_envs=1)
+    obs, flags = np.ones((2, 1, 3)), np.array([[False], [True]])
+    with pytest.raises(ValueError, match="hidden steps"):
+        bonus.score_and_update(obs, flags.astype(int), obs, flags, mask=flags)

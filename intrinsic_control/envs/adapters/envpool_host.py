@@ -77,7 +77,9 @@ class Pool:
         if self._sent is None:
             return self._newest
         pool, (action, rows), self._sent = self.open(), self._sent, None
-        final_obs, reward, terminated, truncated, info = pool._to(pool._recv(), False, True)
+        # Jumanji's own `recv` also notes what to draw.
+        found = pool.recv() if self._family == "jumanji" else pool._to(pool._recv(), False, True)
+        final_obs, reward, terminated, truncated, info = found
         if self._limit:
             truncated = truncated | ((info["elapsed_step"] >= self._limit) & ~terminated)
         obs = final_obs = self._layout.convert(final_obs)

@@ -44,7 +44,8 @@ def from_gymnasium(
     names = (info,) if isinstance(info, str) else info
 
     def build(seeds: list[int], runs: list[int]) -> _Copies:
-        copies = [spare.pop(0) if spare else make() for _ in seeds]
+        with _off_the_accelerator():
+            copies = [spare.pop(0) if spare else make() for _ in seeds]
         notes = [partial(tally.add, run) for run in runs]
         return _Copies(_checked(copies), seeds, notes, names, channels)
 

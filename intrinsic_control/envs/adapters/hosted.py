@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from intrinsic_control._core import checks
 from intrinsic_control._core.checks import UsageError
 from intrinsic_control.envs import batching, host_arrays
 from intrinsic_control.envs.adapters import callbacks
@@ -70,8 +71,8 @@ def hosted_env(name: str, shares: Shares) -> Env:
 
     @callbacks.jit
     def retire(finished: Array) -> None:
-        if finished.shape == (num_envs,):  # A wrapper may have regrouped the batch.
-            call(retire_on_host, tickets, finished, finished)
+        checks.shape((num_envs,), finished=finished)
+        call(retire_on_host, tickets, finished, finished)
 
     def checked_reset(key: Array) -> tuple[Array, TimeStep]:
         shares.check_open()

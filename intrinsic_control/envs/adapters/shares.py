@@ -82,6 +82,9 @@ class Share:
         self._playing, newest = self._playing[~finished[self._playing]], self._newest
         newest.reward[finished], newest.terminated[finished] = 0, False
         newest.truncated[finished] = True
+        for name, value in {"raw_reward": 0, "game_over": True}.items():
+            if name in newest.info:
+                newest.info[name][finished] = value
 
     def reseed(self, keys: np.ndarray) -> None:
         self.simulators.reseed(self._seeds(list(map(tuple, keys.tolist()))))

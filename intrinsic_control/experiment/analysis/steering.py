@@ -90,21 +90,21 @@ def control_scores(
     num_envs: int = 100,
     steering_steps: int = 1280,
     max_steps: int = MAX_STEPS,
+    compact: bool = False,
 ) -> Evaluator:
     """An evaluator for `experiment.run`, which plays in `make_env(num_envs=num_envs)`.
 
     To the summary it adds "evaluation_return", the mean of "evaluation_returns" from one fresh
     episode per environment, and for a hierarchy "steering", the ratio of `measure_steering`,
-    with the rewards behind it. `max_steps` is that of `evaluate`.
+    with the rewards behind it. `max_steps` and `compact` are those of `evaluate`.
     """
 
     def scores(key: Array, state: TrainState, *, final: bool) -> dict[str, Any]:
         if not final:
             return {}
         with closing(make_env(num_envs=num_envs)) as env:
-            played = compilation.jit(partial(evaluate, key, env, policy, max_steps=max_steps))(
-                state.params
-            )
+            play = partial(evaluate, key, env, policy, max_steps=max_steps, compact=compact)
+            played = compilation.jit(play)(state.params)
             found: dict[str, Any] = {"evaluation_return": float(played.episode_return.mean())}
             found["evaluation_returns"] = played.episode_return.tolist()
             found |= cut_short(played.cut)

@@ -40,13 +40,23 @@ class Results(NamedTuple):
 
 
 def evaluate(
-    key: Array, env: Env, policy: Policy, params: Tree, *, max_steps: int = MAX_STEPS
+    key: Array,
+    env: Env,
+    policy: Policy,
+    params: Tree,
+    *,
+    max_steps: int = MAX_STEPS,
+    compact: bool = False,
 ) -> Results:
     """Plays exactly one episode in each environment, so short episodes get no extra weight.
 
     An episode that has not ended after `max_steps` calls of `env.step` is cut, and scores what it
     has earned by then. One in which the policy was shown a NaN scores NaN. Simulators outside JAX
     stop at the end of their episode, and stay so until the next `env.reset`.
+
+    Args:
+        compact: on a CPU, act only for the unfinished episodes, a few at a time. That pays for
+            large networks. The policy must take a batch of any size, and treat its rows alike.
     """
     checks.count(max_steps=max_steps)
     start_key, steps_key = jax.random.split(key)
@@ -60,7 +70,7 @@ def evaluate(
     def once(loop: tuple[rollout.Actor, Results, Array]) -> tuple[rollout.Actor, Results, Array]:
         actor, results, finished = loop
         step_key = jax.random.fold_in(steps_key, results.length.max())
-        acting = survivors.acting_for(~finished, policy) if env.retire else policy
+        acting = survivors.acting_for(~finished, policy) if compact else policy
         actor, transition, _ = rollout.step(step_key, env, acting, params, actor)
         info = actor.timestep.described(None).info
         reward, ended = episodes.raw(actor.timestep, info)
