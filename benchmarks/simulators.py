@@ -32,6 +32,8 @@ def stepping(task: str, num_envs: int, turns: int, steps: int = 200) -> list[str
     draws = [pool.action_space.sample() for _ in range(steps * num_envs)]
     actions = np.reshape(draws, (steps, num_envs, *pool.action_space.shape))
 
+    state: Any = None
+
     def once(state: Any, action: jax.Array) -> Any:
         state, timestep = env.step(key, state, action)
         return state, (timestep.obs, timestep.reward)
@@ -74,8 +76,8 @@ def evaluation(game: str, games: int) -> list[str]:
 def main(
     parts: tuple[str, ...] = ("stepping", "evaluation"),
     sizes: tuple[int, ...] = (8, 32, 320),
-    turns: int = 5,
-    games: tuple[str, ...] = ("Breakout-v5", "MontezumaRevenge-v5"),
+    turns: int = 3,
+    games: tuple[str, ...] = ("Breakout-v5",),
 ) -> None:
     if "stepping" in parts:
         header = ["Task", "Environments", "envpool, steps/s", "In `scan`", "Share"]

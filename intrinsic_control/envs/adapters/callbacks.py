@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import tree_unflatten
 
 from intrinsic_control._core import devices, host_call
 from intrinsic_control._core.checks import UsageError
@@ -44,14 +45,13 @@ def call(
         shared = devices.batch_spans_hosts()
         size = math.prod(leading) // (mesh.size if shared else 1)
         parcels = Parcels([x.update(shape=(size, *x.shape[1:])) for x in like])
-        whole = Rows(0, size)
+        whole, given = Rows(0, size), len(leaves)  # The callback must hold no tracer.
 
         def on_host(*arrays: np.ndarray) -> list[np.ndarray]:
             if runs and len(leading) == 1:
                 raise UsageError(f"{name} was made with {runs} seeds, so it must be vmapped")
-            given = layout.num_leaves
             rows = Rows(arrays[given].item() * size, size) if len(arrays) > given else whole
-            return parcels.pack(rows, host(rows, *layout.unflatten(arrays[:given])))
+            return parcels.pack(rows, host(rows, *tree_unflatten(layout, arrays[:given])))
 
         ask = partial(host_call.call, on_host, parcels.shapes)
         if shared:  # With anything but the call inside, XLA can tie two of them into a cycle.
@@ -63,7 +63,8 @@ def call(
         # XLA's GPU compiler aborts if it fuses the callback with the write into a scan's output.
         if jax.default_backend() != "cpu":
             found = jax.lax.optimization_barrier(found)
-        return structure.unflatten(x.reshape(leading + x.shape[1:]) for x in parcels.unpack(found))
+        found = [x.reshape(leading + x.shape[1:]) for x in parcels.unpack(found)]
+        return tree_unflatten(structure, found)
 
     @jax.custom_batching.custom_vmap
     def alone(key: Array, *inputs: Tree) -> Tree:

@@ -60,7 +60,7 @@ class _Copies:
         self,
         copies: list[Any],
         seeds: list[int],
-        notes: list[Callable[[Any], None]],
+        notes: Sequence[Callable[[Any], None]],
         names: tuple[str, ...],
         channels: str,
     ) -> None:
@@ -84,7 +84,7 @@ class _Copies:
     def step(self, action: Tree, rows: np.ndarray | None) -> TimeStep:
         action = jax.tree.map(_own, self.action_spec, self._action_spaces, action)
         leaves, structure = jax.tree.flatten(action)
-        actions = map(structure.unflatten, zip(*leaves, strict=True))
+        actions = (jax.tree.unflatten(structure, row) for row in zip(*leaves, strict=True))
         playing = range(len(self._copies)) if rows is None else rows
         with _off_the_accelerator():
             steps = list(map(self._step_one, playing, actions, strict=True))

@@ -78,7 +78,7 @@ class Share:
             leaves, structure = jax.tree.flatten(self._newest)
             pairs = zip(leaves, jax.tree.leaves(shapes), strict=True)
             own = [host_arrays.narrowed(leaf, like.dtype).copy() for leaf, like in pairs]
-            self._newest = structure.unflatten(own)
+            self._newest = jax.tree.unflatten(structure, own)
         self._playing, newest = self._playing[~finished[self._playing]], self._newest
         newest.reward[finished], newest.terminated[finished] = 0, False
         newest.truncated[finished] = True
