@@ -79,30 +79,29 @@ def seconds(call: Callable[[], Any]) -> float:
     return time.perf_counter() - began
 
 
+def row(kind: str, name: str, steps: int, num_envs: int) -> list[str]:
+    data, rounds = rollout(SPACES[kind], steps, num_envs), 7 if kind == "vectors" else 3
+    size = 32 if name in ("PseudoCounts", "NGU") else 128
+    bonus = bonuses.normalized(OURS[name](encoder=networks.observation_encoder(size)))
+    calls = [
+        rlexplore.score_and_update(name, SPACES[kind], ACTIONS.num_values, size, data),
+        in_jax(bonus, data),
+        in_numpy(bonus, SPACES[kind], data),
+    ]
+    first, *later = [[seconds(call) for call in calls] for _ in range(1 + rounds)]
+    peer, *ours = (data.reward.size / statistics.median(x) for x in zip(*later, strict=True))
+    cells = [f"{rate:,.0f} ({rate / peer:.1f}×)" for rate in ours]
+    return [kind, name, f"{peer:,.0f}", *cells, f"{first[2]:.1f} s"]
+
+
 def main(
     kinds: tuple[str, ...] = tuple(SPACES),
     names: tuple[str, ...] = tuple(OURS),
     steps: int = 128,
     num_envs: int = 8,
 ) -> None:
-    table = []
-    for kind in kinds:
-        data, rounds = rollout(SPACES[kind], steps, num_envs), 7 if kind == "vectors" else 3
-        for name in names:
-            size = 32 if name in ("PseudoCounts", "NGU") else 128
-            bonus = bonuses.normalized(OURS[name](encoder=networks.observation_encoder(size)))
-            calls = [
-                rlexplore.score_and_update(name, SPACES[kind], ACTIONS.num_values, size, data),
-                in_jax(bonus, data),
-                in_numpy(bonus, SPACES[kind], data),
-            ]
-            first, *later = [[seconds(call) for call in calls] for _ in range(1 + rounds)]
-            peer, *ours = (
-                data.reward.size / statistics.median(x) for x in zip(*later, strict=True)
-            )
-            cells = [f"{rate:,.0f} ({rate / peer:.1f}×)" for rate in ours]
-            table.append([kind, name, f"{peer:,.0f}", *cells, f"{first[2]:.1f} s"])
-    launch.print_table(["Input", "Bonus", "RLeXplore", "JAX", "NumPy", "First NumPy call"], table)
+    header = ["Input", "Bonus", "RLeXplore", "JAX", "NumPy", "First NumPy call"]
+    launch.print_table(header, (row(x, name, steps, num_envs) for x in kinds for name in names))
 
 
 if __name__ == "__main__":
