@@ -72,16 +72,17 @@ def emulator(config: feature_control.Config) -> Work:
 
 
 def pytorch(config: feature_control.Config, **settings: Any) -> Work:
-    from benchmarks import torch_a2c
+    from benchmarks import torch_atari
 
-    for _ in torch_a2c.iterations(bare_pool(config), bptt=config.bptt, **settings):
+    settings |= {"bptt": config.bptt, "ppo_epochs": config.epochs * (config.learner == "ppo")}
+    for _ in torch_atari.iterations(bare_pool(config), **settings):
         yield config.num_envs * config.bptt
 
 
 def warm_up(make: Callable[[], Work]) -> None:
     global _work
     _work = make()
-    next(_work), next(_work)
+    next(_work)
 
 
 def take_turn(seconds: float) -> tuple[float, float]:

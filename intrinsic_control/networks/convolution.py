@@ -5,21 +5,24 @@ put a ReLU between layers. They return the last layer's maps before any ReLU, as
 and the earlier layers' maps, which they accept back as `known` (see `encoding.reuse`).
 """
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 from jax.experimental.layout import Layout, with_layout_constraint
+from jax.typing import DTypeLike
 
-from intrinsic_control._core import encoding
+from intrinsic_control._core import devices, encoding
 from intrinsic_control._core.moments import Standardized
 from intrinsic_control.types import Array
 
 Layer = dict[str, Array]
 Maps = list[Array]
 Frames = Array | Standardized
-_GROUP = 32  # Frames at a time: enough to fill vector registers, few enough to stay in cache.
+_FRAME = 84 * 84
 _CORNERS = [(0, 0), (0, 1), (1, 0), (1, 1)]
 
 
@@ -44,31 +47,42 @@ def native(layers: Sequence[Layer], frames: Frames, known: Maps | None) -> tuple
 def as_matmuls(layers: Sequence[Layer], frames: Frames, known: Maps | None) -> tuple[Array, Maps]:
     """With one matrix product per layer, as XLA's convolution gradients are slow on a CPU."""
     pending = frames if isinstance(frames, Standardized) else None
-    count, stored = len(frames), pending.frames if pending else jnp.asarray(frames)
-    divisors = (size for size in range(_GROUP, count) if count % size == 0)
-    group = known[0].shape[-1] if known else next(divisors, count)
+    stored = pending.frames if pending else jnp.asarray(frames)
+    count, height, width, _ = stored.shape
+    # One core is fastest on what stays in its cache. Several need enough work to share.
+    shared = devices.usable_cores() > jax.local_device_count()
+    most = max((32 if shared else 4) * _FRAME // (height * width), 1)
+    group = next(size for size in range(most, 0, -1) if count % size == 0)
+    inputs = [stored.dtype, *(layer["kernel"].dtype for layer in layers[:-1])]
+    matrices = [
+        {**layer, "kernel": _corners(layer["kernel"], dtype)}
+        for layer, dtype in zip(layers, inputs, strict=True)
+    ]
 
     def convolve(layer: Layer, x: Array) -> Array:
-        stride = len(layer["kernel"]) // 2
+        kernel = layer["kernel"]
+        stride = math.isqrt(len(kernel) // x.shape[3])
         blocks = _blocks(x, stride)
-        if pending and layer is layers[0]:
-            blocks = pending.rearranged(blocks, lambda frame: _blocks(frame[..., None], stride))
-        return _convolve_blocks(layer, blocks)
+        # XLA vectorises these steps only along a long last axis.
+        flat = _stored(blocks.reshape(group, -1))
+        if pending and layer is matrices[0]:
+            flat = pending.rearranged(flat, lambda x: _of_one(x, stride, stored.dtype))
+        flat = _stored(flat.astype(kernel.dtype))
+        products = _product(flat.reshape(group, -1, len(kernel)), kernel)
+        summed = _sum_corners(products.reshape(*blocks.shape[:3], 4, -1))
+        return _stored(summed + layer["bias"][None, None, None])
 
     def of_group(inputs: tuple[Array, Maps | None]) -> tuple[Array, Maps]:
-        frames, known = inputs
-        # With the batch axis last, every later reshuffle moves whole vectors.
-        x = _stored(_stored(frames).reshape(group, -1).T).reshape(*frames.shape[1:], group)
-        last, earlier = _stack(convolve, layers, x, known)
-        return _stored(_stored(last).transpose(3, 2, 0, 1)), earlier
+        last, earlier = _stack(convolve, matrices, *inputs)
+        return _stored(last.transpose(0, 3, 1, 2)), earlier
 
     # Reshuffling again for the gradient is cheaper than storing the reshuffled inputs.
     keep = None if known else jax.checkpoint_policies.save_only_these_names("maps")
-    last, earlier = jax.lax.map(
+    maps = jax.lax.map(
         jax.checkpoint(of_group, policy=keep, prevent_cse=False),
-        (stored.reshape(-1, group, *stored.shape[1:]), known),
+        jax.tree.map(lambda x: x.reshape(-1, group, *x.shape[1:]), (stored, known)),
     )
-    return jax.lax.collapse(last, 0, 2), earlier
+    return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), maps)
 
 
 def _stack(
@@ -82,24 +96,71 @@ def _stack(
     return convolve(layers[-1], x), earlier
 
 
-def _blocks(x: Array, stride: int) -> Array:
-    """[H, W, C, N] -> [stride · stride · C, H' + 1, W' + 1, N], with the padding."""
-    height, width, channels, count = x.shape
+def _blocks(x: Array, stride: int, like: DTypeLike | None = None) -> Array:
+    """Space to depth: [N, H, W, C] -> [N, H' + 1, W' + 1, stride · stride · C], with the padding.
+    The order within a block is that for the type of `x`, or for `like`."""
+    count, height, width, channels = x.shape
     rows, columns = -(-height // stride) + 1, -(-width // stride) + 1
-    spare = rows * stride - height, columns * stride - width
-    x = _stored(jnp.pad(x, [*((size // 2, size - size // 2) for size in spare), (0, 0), (0, 0)]))
-    blocks = x.reshape(rows, stride, columns, stride * channels, count).transpose(1, 3, 0, 2, 4)
-    return _stored(blocks).reshape(-1, rows, columns, count)
+    x = _padded(x.reshape(count, height, -1), 2, columns * stride - width, channels)
+    x = _padded(x, 1, rows * stride - height)
+    together = _rows_in_word(like or x.dtype, stride)
+    x = _interleaved(_stored(x.reshape(-1, together, x.shape[2])))
+    x = _stored(x.reshape(count * rows, stride // together, columns, -1))
+    blocks = jnp.concatenate([x[:, row] for row in range(x.shape[1])], axis=-1)
+    return _stored(blocks).reshape(count, rows, columns, -1)
 
 
-def _convolve_blocks(layer: Layer, blocks: Array) -> Array:
-    """Gives [H', W', out, N]. A window is 2 x 2 blocks."""
-    kernel, (size, rows, columns, count) = layer["kernel"], blocks.shape
-    stride, channels = len(kernel) // 2, kernel.shape[2]
-    corners = kernel.reshape(2, stride, 2, stride, channels, -1).transpose(0, 2, 5, 1, 3, 4)
-    products = corners.reshape(-1, size) @ blocks.reshape(size, -1).astype(kernel.dtype)
-    summed = _sum_corners(products.reshape(4, -1, rows, columns, count))
-    return _stored((summed + layer["bias"][:, None, None, None]).transpose(1, 2, 0, 3))
+def _of_one(frame: Array, stride: int, like: DTypeLike) -> Array:
+    return _blocks(frame[None], stride, like).reshape(1, -1)
+
+
+def _corners(kernel: Array, inputs: DTypeLike) -> Array:
+    """The matrix from a block to its shares in the four windows that cover it."""
+    stride = len(kernel) // 2
+    together = _rows_in_word(inputs, stride)
+    parts = kernel.reshape(2, stride // together, together, 2, stride, *kernel.shape[2:])
+    return parts.transpose(1, 4, 5, 2, 0, 3, 6).reshape(-1, 4 * kernel.shape[3])
+
+
+def _rows_in_word(dtype: DTypeLike, stride: int) -> int:
+    """How many rows of pixels `_blocks` interleaves."""
+    whole = jnp.issubdtype(dtype, jnp.integer)
+    return math.gcd(max(4 // jnp.dtype(dtype).itemsize, 1), stride) if whole else 1
+
+
+def _interleaved(x: Array) -> Array:
+    """[N, rows, L] -> [N, L, rows]. XLA transposes number by number, but shifts whole vectors."""
+    rows, bits = x.shape[1], 8 * x.dtype.itemsize
+    if rows == 1 or rows * bits > 32:
+        return x.transpose(0, 2, 1)
+    wide = x.view(f"uint{bits}").astype(f"uint{rows * bits}")
+    words = functools.reduce(jnp.bitwise_or, [wide[:, row] << row * bits for row in range(rows)])
+    return _stored(jax.lax.bitcast_convert_type(_stored(_stored(words).ravel()), x.dtype))
+
+
+def _padded(x: Array, axis: int, pixels: int, channels: int = 1) -> Array:
+    sizes = pixels // 2 * channels, (pixels - pixels // 2) * channels
+    if jnp.issubdtype(x.dtype, jnp.floating):
+        return jnp.pad(_stored(x), [sizes if each == axis else (0, 0) for each in range(x.ndim)])
+    # XLA pads bytes one at a time.
+    before, after = (jnp.zeros((*x.shape[:axis], n, *x.shape[axis + 1 :]), x.dtype) for n in sizes)
+    return _stored(jnp.concatenate([before, _stored(x), after], axis))
+
+
+@jax.custom_vjp
+def _product(blocks: Array, kernel: Array) -> Array:
+    """[N, P, in] by [in, out] -> [N · P, out]"""
+    return jax.lax.collapse(blocks, 0, 2) @ kernel
+
+
+def _product_gradients(given: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    blocks, kernel = given
+    # Threads that share one small result slow each other down, so each frame gets its own.
+    each = jnp.einsum("npi,npo->nio", blocks, slope.reshape(*blocks.shape[:2], -1))
+    return (slope @ kernel.T).reshape(blocks.shape), jax.lax.optimization_barrier(each).sum(0)
+
+
+_product.defvjp(lambda x, kernel: (_product(x, kernel), (x, kernel)), _product_gradients)
 
 
 def _stored(x: Array) -> Array:
@@ -109,9 +170,9 @@ def _stored(x: Array) -> Array:
 
 @jax.custom_vjp
 def _sum_corners(products: Array) -> Array:
-    """Adds each window's four blocks: [4, out, rows, columns, N] loses a row and a column."""
-    rows, columns = products.shape[2] - 1, products.shape[3] - 1
-    parts = [products[k, :, i : i + rows, j : j + columns] for k, (i, j) in enumerate(_CORNERS)]
+    """Adds each window's four blocks: [N, rows, columns, 4, out] loses a row and a column."""
+    rows, columns = products.shape[1] - 1, products.shape[2] - 1
+    parts = [products[:, i : i + rows, j : j + columns, k] for k, (i, j) in enumerate(_CORNERS)]
     return sum(parts[1:], parts[0])
 
 
@@ -119,7 +180,7 @@ def _spread_corners(_: None, gradient: Array) -> tuple[Array]:
     # Automatic differentiation would add up four arrays of the full size, mostly zeros.
     pads = [[(0, 0), (i, 1 - i), (j, 1 - j), (0, 0)] for i, j in _CORNERS]
     gradient = _stored(gradient)
-    return (_stored(jnp.stack([jnp.pad(gradient, pad) for pad in pads])),)
+    return (_stored(jnp.stack([jnp.pad(gradient, pad) for pad in pads], axis=3)),)
 
 
 _sum_corners.defvjp(lambda products: (_sum_corners(products), None), _spread_corners)
