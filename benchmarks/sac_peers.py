@@ -1,13 +1,12 @@
-"""One peer's SAC on Pendulum-v1, for `sac_speed`. It runs in the peer's own Python environment.
+"""One peer's SAC, for `sac_speed`. It runs in the peer's own Python environment.
 
-    python sac_peers.py sb3|sbx|rejax rate|solve SEED
+    python sac_peers.py sb3|sbx|rejax rate|solve SEED TASK
 
 `rate` prints updates per second at 2 x 256 and batch 256. `solve` uses the settings that the peer
-publishes for Pendulum, and prints the steps so far and the mean return after every 500 steps.
+publishes for the task, and prints the mean return of fresh episodes from time to time.
 """
 
 import importlib
-import itertools
 import sys
 import time
 from collections.abc import Iterator
@@ -16,24 +15,22 @@ STRETCH = 500
 EPISODES = 20
 
 
-def stable_baselines(module: str, solve: bool, seed: int) -> Iterator[float]:
+def stable_baselines(module: str, solve: bool, seed: int, task: str) -> Iterator[float]:
     """Both take the settings of RL Baselines3 Zoo, and default to 2 x 256 and batch 256."""
-    import numpy as np
     from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.evaluation import evaluate_policy
 
-    sac = importlib.import_module(module).SAC
-    model = sac("MlpPolicy", "Pendulum-v1", learning_rate=1e-3, seed=seed)
-    fresh = make_vec_env("Pendulum-v1", EPISODES, seed=seed + 1000)
+    pendulum = task == "Pendulum-v1"
+    published = {"learning_rate": 1e-3} if pendulum else {"learning_starts": 10_000}
+    model = importlib.import_module(module).SAC("MlpPolicy", task, seed=seed, **published)
+    fresh = make_vec_env(task, EPISODES, seed=seed + 1000)
     while True:
-        model.learn(STRETCH, reset_num_timesteps=False)
-        obs, total = fresh.reset(), np.zeros(EPISODES)
-        for _ in range(200 * solve):
-            obs, reward, *_ = fresh.step(model.predict(obs, deterministic=True)[0])
-            total += reward
-        yield float(total.mean())
+        model.learn(STRETCH if pendulum else 2 * STRETCH, reset_num_timesteps=False)
+        began = model.num_timesteps > model.learning_starts
+        yield evaluate_policy(model, fresh, EPISODES)[0] if solve and began else float("nan")
 
 
-def rejax(solve: bool, seed: int) -> Iterator[float]:
+def rejax(solve: bool, seed: int, task: str) -> Iterator[float]:
     import jax
     from rejax import SAC
     from rejax.evaluate import evaluate
@@ -45,7 +42,7 @@ def rejax(solve: bool, seed: int) -> Iterator[float]:
         "normalize_observations": True,
     }
     sac = SAC.create(
-        env="Pendulum-v1",
+        env=task,
         num_envs=1,
         buffer_size=10_000,
         fill_buffer=256,
@@ -69,15 +66,15 @@ def rejax(solve: bool, seed: int) -> Iterator[float]:
         yield float(score)
 
 
-def main(peer: str, mode: str, seed: str) -> None:
+def main(peer: str, mode: str, seed: str, task: str) -> None:
     solve, modules = mode == "solve", {"sb3": "stable_baselines3", "sbx": "sbx"}
     if peer == "rejax":
-        stretches = rejax(solve, int(seed))
+        stretches = rejax(solve, int(seed), task)
     else:
-        stretches = stable_baselines(modules[peer], solve, int(seed))
+        stretches = stable_baselines(modules[peer], solve, int(seed), task)
     if solve:
-        for steps, score in zip(itertools.count(STRETCH, STRETCH), stretches):
-            print(f"{steps} episode_return {score}", flush=True)
+        for score in stretches:
+            print(f"episode_return {score}", flush=True)
     next(stretches)
     began = time.perf_counter()
     next(stretches), next(stretches)

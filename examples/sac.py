@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 import optax
 
@@ -23,16 +24,22 @@ class Config(experiment.ControlConfig):
     bonus: str = "none"
     """none; surprise, for an unusually large prediction error (ICM-S); or error (ICM-E)."""
     bonus_weight: float = 1.0
+    precision: str = "auto"
+    """Of layers of 256 or more: float32, mixed, or auto for mixed on a CPU that has bfloat16."""
+    ADDED: ClassVar = {"precision": "float32"}
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.choose("bonus", ["none", "surprise", "error"])
+        self.choose("precision", ["auto", "float32", "mixed"])
 
 
 def make_agent(config: Config, env: Env) -> Agent:
+    mixed = {"auto": None, "float32": False, "mixed": True}[config.precision]
+    mlp = partial(networks.mlp, config.hidden, mixed_precision=mixed)
     sac = learners.sac(
-        actor=networks.mlp(config.hidden, 2 * learners.action_size(env.action_spec)),
-        critic=networks.mlp(config.hidden, 1),
+        actor=mlp(2 * learners.action_size(env.action_spec)),
+        critic=mlp(1),
         optimizer=optax.adam(config.learning_rate),
         action_spec=env.action_spec,
         discount=config.discount,

@@ -101,13 +101,13 @@ def _blocks(x: Array, stride: int, like: DTypeLike | None = None) -> Array:
     The order within a block is that for the type of `x`, or for `like`."""
     count, height, width, channels = x.shape
     rows, columns = -(-height // stride) + 1, -(-width // stride) + 1
-    x = _padded(x.reshape(count, height, -1), 2, columns * stride - width, channels)
-    x = _padded(x, 1, rows * stride - height)
+    above, left = (rows * stride - height) // 2, (columns * stride - width) // 2
+    sides = left * channels, (columns * stride - width - left) * channels
+    x = _padded(x.reshape(count, height, -1), (above, rows * stride - height - above), sides)
     together = _rows_in_word(like or x.dtype, stride)
     x = _interleaved(_stored(x.reshape(-1, together, x.shape[2])))
     x = _stored(x.reshape(count * rows, stride // together, columns, -1))
-    blocks = jnp.concatenate([x[:, row] for row in range(x.shape[1])], axis=-1)
-    return _stored(blocks).reshape(count, rows, columns, -1)
+    return _stored(x.transpose(0, 2, 1, 3)).reshape(count, rows, columns, -1)
 
 
 def _of_one(frame: Array, stride: int, like: DTypeLike) -> Array:
@@ -138,13 +138,14 @@ def _interleaved(x: Array) -> Array:
     return _stored(jax.lax.bitcast_convert_type(_stored(_stored(words).ravel()), x.dtype))
 
 
-def _padded(x: Array, axis: int, pixels: int, channels: int = 1) -> Array:
-    sizes = pixels // 2 * channels, (pixels - pixels // 2) * channels
+def _padded(x: Array, *ends: tuple[int, int]) -> Array:
+    """[N, H, W] with zeros before and after H and W."""
     if jnp.issubdtype(x.dtype, jnp.floating):
-        return jnp.pad(_stored(x), [sizes if each == axis else (0, 0) for each in range(x.ndim)])
-    # XLA pads bytes one at a time.
-    before, after = (jnp.zeros((*x.shape[:axis], n, *x.shape[axis + 1 :]), x.dtype) for n in sizes)
-    return _stored(jnp.concatenate([before, _stored(x), after], axis))
+        return _stored(jnp.pad(x, [(0, 0), *ends]))
+    for axis, sizes in enumerate(ends, 1):  # XLA's own padding moves bytes one at a time.
+        zeros = [jnp.zeros((*x.shape[:axis], n, *x.shape[axis + 1 :]), x.dtype) for n in sizes]
+        x = jnp.concatenate([zeros[0], _stored(x), zeros[1]], axis)
+    return _stored(x)
 
 
 @jax.custom_vjp

@@ -4,13 +4,12 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from numpy._core._multiarray_umath import __cpu_features__  # It has no public name.
 
 from intrinsic_control.types import Array
 
 Layer = dict[str, Array]
-# The nearest that NumPy tells to whether the CPU multiplies bfloat16; emulation is slower than 32.
-_RECENT_CPU = "AVX512_ICL" in np.show_config("dicts")["SIMD Extensions"].get("found", ())
+CPU_MULTIPLIES_BFLOAT16 = bool(__cpu_features__.get("AVX512BF16"))
 
 
 def init(key: Array, inputs: int, outputs: int, *, norm: float = 1.0) -> Layer:
@@ -28,14 +27,14 @@ def apply(layer: Layer, x: Array) -> Array:
 
 def apply_mixed(layer: Layer, x: Array) -> Array:
     """`apply_in_bfloat16` where that is faster, and otherwise `apply`."""
-    faster = _RECENT_CPU or jax.default_backend() != "cpu"
+    faster = CPU_MULTIPLIES_BFLOAT16 or jax.default_backend() != "cpu"
     return (apply_in_bfloat16 if faster else apply)(layer, x)
 
 
 def apply_in_bfloat16(layer: Layer, x: Array) -> Array:
     """[N, inputs] -> [N, outputs]. The products, also the gradient's, have factors of 16 bits and
     sums of 32."""
-    return _product(x, layer["kernel"]) + layer["bias"][None]
+    return product_in_bfloat16(x, layer["kernel"]) + layer["bias"][None]
 
 
 def _dot(x: Array, y: Array) -> Array:
@@ -49,8 +48,8 @@ def _transposed(x: Array) -> Array:
 
 
 # JAX's own gradient would multiply in 32 bits, and round the result to 16.
-_product = jax.custom_vjp(_dot)
-_product.defvjp(
+product_in_bfloat16 = jax.custom_vjp(_dot)
+product_in_bfloat16.defvjp(
     lambda x, y: (_dot(x, y), (x, y)),
     lambda given, slope: (_dot(slope, given[1].T), _dot(_transposed(given[0]), slope)),
 )

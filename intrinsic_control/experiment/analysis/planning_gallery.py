@@ -1,5 +1,6 @@
 """Leaves the pictures of a planning agent in its run folder."""
 
+import importlib
 from collections.abc import Callable, Iterator
 
 import jax
@@ -13,6 +14,8 @@ from intrinsic_control.envs.task_env import TaskEnv
 from intrinsic_control.experiment.analysis.animation import save_gif
 from intrinsic_control.experiment.storage.run import Run
 from intrinsic_control.experiment.training import compilation, rollout
+from intrinsic_control.experiment.training.precompiled import Precompiled
+from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.subgoals.generators import RelationalState
 from intrinsic_control.subgoals.trained import AttentionState
 from intrinsic_control.types import Array, Tree
@@ -59,6 +62,8 @@ def planning_pictures(
         actor = rollout.start(start_key, env, policy, params)
         return jax.lax.scan(once, actor, jax.random.split(steps_key, decisions))[1]
 
+    read_planner = compilation.jit(parts.planner.prerequisites or parts.planner.matrix)
+
     def frames(episode: Tree, shown: int) -> Iterator[np.ndarray]:
         length = len(episode["done"])
         for index in range(0, length, -(-length // _MOST_FRAMES)):
@@ -89,11 +94,11 @@ def planning_pictures(
 
         learned = params["planning"]["planner"]
         if parts.planner.prerequisites:
-            graph = compilation.jit(parts.planner.prerequisites)(learned)
+            graph = read_planner(learned)
             edges = np.max(graph.confidence * graph.direct, axis=1)
             figures = {"planner": graph_charts.prerequisites(graph.named(names), success, edges)}
         else:
-            matrix = np.asarray(compilation.jit(parts.planner.matrix)(learned))
+            matrix = np.asarray(read_planner(learned))
             figures = {"planner": charts.planner(matrix, plans, success)}
         if rows:
             figures |= {"competence": charts.competence(rows), "practice": charts.practice(rows)}
@@ -119,4 +124,10 @@ def planning_pictures(
         for name, figure in figures.items():
             run.save_figure(name, figure)
 
-    return draw
+    def compile_for(state: TrainState) -> None:
+        model = state.agent_state.manager.surprise
+        record.lower(jax.random.key(0), state.params, model, 0).compile()
+        read_planner.lower(state.params["planning"]["planner"]).compile()
+        importlib.import_module("intrinsic_control.experiment.analysis.planning_charts")
+
+    return Precompiled(draw, compile_for)

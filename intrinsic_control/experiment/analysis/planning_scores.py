@@ -17,6 +17,7 @@ from intrinsic_control.experiment.training.evaluation import (
     evaluate,
     require_room,
 )
+from intrinsic_control.experiment.training.precompiled import Precompiled
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.types import Array, Tree
 
@@ -72,4 +73,4 @@ def competence(
             "practice_steps": named(practice),
         }
 
-    return evaluator
+    return Precompiled(evaluator, lambda x: measure.lower(jax.random.key(0), 0, x.params).compile())

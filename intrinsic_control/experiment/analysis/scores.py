@@ -17,6 +17,7 @@ from intrinsic_control.experiment.training.evaluation import (
     evaluate,
     require_room,
 )
+from intrinsic_control.experiment.training.precompiled import Precompiled
 from intrinsic_control.experiment.training.trainer import TrainState
 from intrinsic_control.types import Array, Env, Policy, Tree
 
@@ -52,7 +53,7 @@ def fresh_episodes(
             found["success"] = float(played.info["success"].mean(dtype=float))
         return found
 
-    return evaluator
+    return Precompiled(evaluator, lambda x: play.lower(jax.random.key(0), 0, x.params).compile())
 
 
 def by_task(names: Sequence[str], tasks: np.ndarray, solved: np.ndarray) -> dict[str, Any]:

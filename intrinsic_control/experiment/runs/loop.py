@@ -1,8 +1,10 @@
 """Alternates training with reports and checkpoints."""
 
+import threading
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import numpy as np
@@ -14,6 +16,7 @@ from intrinsic_control.experiment.runs.trackers import Logger
 from intrinsic_control.experiment.storage import hosts
 from intrinsic_control.experiment.training.episodes import INFO
 from intrinsic_control.experiment.training.evaluation import CUT
+from intrinsic_control.experiment.training.precompiled import Precompiled
 
 _SECONDS_PER_CALL = 0.5  # How long Ctrl-C and the progress bar wait for the device.
 
@@ -28,14 +31,17 @@ class Loop:
 
     def train(self, steps: int) -> None:
         """Goes on from the session's state, or if it has none from the start."""
-        session, display = self.session, self.display
+        session, display, setup = self.session, self.display, self.session.books[0].setup
         display.say(f"Compiling, to train from step {session.env_steps:,} to {steps:,}.")
         if session.config.is_sweep:
             display.say(f"Steps and speeds are those of each of {len(session.books)} runs.")
         self.make_up_report()
         with hosts.together():
             saved, inherited = (session.state, {}) if session.saved else (None, self._inherited())
-            session.state = session.program.start(saved, inherited)
+            evaluator = partial(self._precompile, setup.evaluator)
+            session.state = session.program.start(saved, inherited, evaluator)
+        if steps == session.config.steps:
+            threading.Thread(target=self._precompile, args=[setup.draw]).start()
         with self.signals.held():
             self._iterate(steps)
 
@@ -46,13 +52,15 @@ class Loop:
                 self.session.begin_writing(self.session.env_steps - 1)
                 self._report()
 
+    def _precompile(self, function: object) -> None:
+        if isinstance(function, Precompiled) and jax.process_count() == 1:
+            function.compile_for(self.session.program.one_state)
+
     def _inherited(self) -> dict[str, np.ndarray]:
         session, config = self.session, self.session.config
         if config.init_from is None:
             return {}
-        like, policy = session.program.shapes, session.books[0].setup.agent.policy
-        if config.is_sweep:
-            like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), like)
+        like, policy = session.program.one_state, session.books[0].setup.agent.policy
         arrays, remarks = warm_start.fitting(config, like, policy)
         self.display.say("\n".join(remarks))
         return arrays

@@ -74,14 +74,29 @@ class Program:
         """How many it takes to reach `env_steps`."""
         return -(-env_steps // self.steps_per_iteration)
 
-    def start(self, saved: TrainState | None, inherited: Mapping[str, Tree] = {}) -> TrainState:
+    @property
+    def one_state(self) -> TrainState:
+        """The shapes of one run's state, placed as `each` places it."""
+        here = self._inputs[0].addressable_data(0).sharding
+        return jax.tree.map(
+            lambda x: x.update(shape=x.shape[self._config.is_sweep :], sharding=here), self.shapes
+        )
+
+    def start(
+        self,
+        saved: TrainState | None,
+        inherited: Mapping[str, Tree] = {},
+        meanwhile: Callable[[], object] = tuple,
+    ) -> TrainState:
         """Compiles. Gives `saved` ready to go on, or else the first state, with the arrays that
-        are `inherited` in the place of its own."""
-        pool = ThreadPoolExecutor(1)  # The two programs compile side by side.
+        are `inherited` in the place of its own. `meanwhile` is called in the background."""
+        pool = ThreadPoolExecutor(1)  # The programs compile side by side.
         first = pool.submit(self._init.lower(self._inputs).compile) if saved is None else None
-        pool.shutdown(wait=False)  # Ctrl-C must not wait for it.
         advance = self._jit(self._advance_all(), donate_argnums=1)
-        self._advance = advance.lower(self._inputs, saved or self.shapes, (0, 0)).compile()
+        lowered = advance.lower(self._inputs, saved or self.shapes, (0, 0))
+        pool.submit(meanwhile)
+        pool.shutdown(wait=False)  # Ctrl-C must not wait for it.
+        self._advance = lowered.compile()
         size = limits.compiled_bytes(self._advance, len(self._mesh.local_devices))
         held = trees.nbytes(saved) // jax.process_count()
         devices.require_memory(size - held, what=f"training {self._job}", mend=self._mend)
