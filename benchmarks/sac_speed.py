@@ -82,9 +82,7 @@ def main(
 
     for part in parts:
         found: dict[str, list[float]] = {}
-        for (
-            seed
-        ) in seeds:  # The contenders take turns, so that a drifting machine treats all alike.
+        for seed in seeds:  # The contenders take turns, as the speed of a machine drifts.
             with tempfile.TemporaryDirectory() as out:
                 for name, value in rates(seed, out) if part == "rate" else times(part, seed, out):
                     print(f"{part}, seed {seed}, {name}: {value:.1f}", file=sys.stderr)

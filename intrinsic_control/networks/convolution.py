@@ -5,17 +5,16 @@ put a ReLU between layers. They return the last layer's maps before any ReLU, as
 and the earlier layers' maps, which they accept back as `known` (see `encoding.reuse`).
 """
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
-from jax.experimental.layout import Layout, with_layout_constraint
 from jax.typing import DTypeLike
 
 from intrinsic_control._core import devices, encoding
+from intrinsic_control._core.layouts import interleaved, stored
 from intrinsic_control._core.moments import Standardized
 from intrinsic_control.types import Array
 
@@ -47,13 +46,13 @@ def native(layers: Sequence[Layer], frames: Frames, known: Maps | None) -> tuple
 def as_matmuls(layers: Sequence[Layer], frames: Frames, known: Maps | None) -> tuple[Array, Maps]:
     """With one matrix product per layer, as XLA's convolution gradients are slow on a CPU."""
     pending = frames if isinstance(frames, Standardized) else None
-    stored = pending.frames if pending else jnp.asarray(frames)
-    count, height, width, _ = stored.shape
+    raw = pending.frames if pending else jnp.asarray(frames)
+    count, height, width, _ = raw.shape
     # One core is fastest on what stays in its cache. Several need enough work to share.
     shared = devices.usable_cores() > jax.local_device_count()
     most = max((32 if shared else 4) * _FRAME // (height * width), 1)
     group = next(size for size in range(most, 0, -1) if count % size == 0)
-    inputs = [stored.dtype, *(layer["kernel"].dtype for layer in layers[:-1])]
+    inputs = [raw.dtype, *(layer["kernel"].dtype for layer in layers[:-1])]
     matrices = [
         {**layer, "kernel": _corners(layer["kernel"], dtype)}
         for layer, dtype in zip(layers, inputs, strict=True)
@@ -64,23 +63,23 @@ def as_matmuls(layers: Sequence[Layer], frames: Frames, known: Maps | None) -> t
         stride = math.isqrt(len(kernel) // x.shape[3])
         blocks = _blocks(x, stride)
         # XLA vectorises these steps only along a long last axis.
-        flat = _stored(blocks.reshape(group, -1))
+        flat = stored(blocks.reshape(group, -1))
         if pending and layer is matrices[0]:
-            flat = pending.rearranged(flat, lambda x: _of_one(x, stride, stored.dtype))
-        flat = _stored(flat.astype(kernel.dtype))
+            flat = pending.rearranged(flat, lambda x: _of_one(x, stride, raw.dtype))
+        flat = stored(flat.astype(kernel.dtype))
         products = _product(flat.reshape(group, -1, len(kernel)), kernel)
         summed = _sum_corners(products.reshape(*blocks.shape[:3], 4, -1))
-        return _stored(summed + layer["bias"][None, None, None])
+        return stored(summed + layer["bias"][None, None, None])
 
     def of_group(inputs: tuple[Array, Maps | None]) -> tuple[Array, Maps]:
         last, earlier = _stack(convolve, matrices, *inputs)
-        return _stored(last.transpose(0, 3, 1, 2)), earlier
+        return stored(last.transpose(0, 3, 1, 2)), earlier
 
     # Reshuffling again for the gradient is cheaper than storing the reshuffled inputs.
     keep = None if known else jax.checkpoint_policies.save_only_these_names("maps")
     maps = jax.lax.map(
         jax.checkpoint(of_group, policy=keep, prevent_cse=False),
-        jax.tree.map(lambda x: x.reshape(-1, group, *x.shape[1:]), (stored, known)),
+        jax.tree.map(lambda x: x.reshape(-1, group, *x.shape[1:]), (raw, known)),
     )
     return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), maps)
 
@@ -105,9 +104,9 @@ def _blocks(x: Array, stride: int, like: DTypeLike | None = None) -> Array:
     sides = left * channels, (columns * stride - width - left) * channels
     x = _padded(x.reshape(count, height, -1), (above, rows * stride - height - above), sides)
     together = _rows_in_word(like or x.dtype, stride)
-    x = _interleaved(_stored(x.reshape(-1, together, x.shape[2])))
-    x = _stored(x.reshape(count * rows, stride // together, columns, -1))
-    return _stored(x.transpose(0, 2, 1, 3)).reshape(count, rows, columns, -1)
+    x = interleaved(x.reshape(-1, together, x.shape[2]))
+    x = stored(x.reshape(count * rows, stride // together, columns, -1))
+    return stored(x.transpose(0, 2, 1, 3)).reshape(count, rows, columns, -1)
 
 
 def _of_one(frame: Array, stride: int, like: DTypeLike) -> Array:
@@ -128,24 +127,14 @@ def _rows_in_word(dtype: DTypeLike, stride: int) -> int:
     return math.gcd(max(4 // jnp.dtype(dtype).itemsize, 1), stride) if whole else 1
 
 
-def _interleaved(x: Array) -> Array:
-    """[N, rows, L] -> [N, L, rows]. XLA transposes number by number, but shifts whole vectors."""
-    rows, bits = x.shape[1], 8 * x.dtype.itemsize
-    if rows == 1 or rows * bits > 32:
-        return x.transpose(0, 2, 1)
-    wide = x.view(f"uint{bits}").astype(f"uint{rows * bits}")
-    words = functools.reduce(jnp.bitwise_or, [wide[:, row] << row * bits for row in range(rows)])
-    return _stored(jax.lax.bitcast_convert_type(_stored(_stored(words).ravel()), x.dtype))
-
-
 def _padded(x: Array, *ends: tuple[int, int]) -> Array:
     """[N, H, W] with zeros before and after H and W."""
     if jnp.issubdtype(x.dtype, jnp.floating):
-        return _stored(jnp.pad(x, [(0, 0), *ends]))
+        return stored(jnp.pad(x, [(0, 0), *ends]))
     for axis, sizes in enumerate(ends, 1):  # XLA's own padding moves bytes one at a time.
         zeros = [jnp.zeros((*x.shape[:axis], n, *x.shape[axis + 1 :]), x.dtype) for n in sizes]
-        x = jnp.concatenate([zeros[0], _stored(x), zeros[1]], axis)
-    return _stored(x)
+        x = jnp.concatenate([zeros[0], stored(x), zeros[1]], axis)
+    return stored(x)
 
 
 @jax.custom_vjp
@@ -164,11 +153,6 @@ def _product_gradients(given: tuple[Array, Array], slope: Array) -> tuple[Array,
 _product.defvjp(lambda x, kernel: (_product(x, kernel), (x, kernel)), _product_gradients)
 
 
-def _stored(x: Array) -> Array:
-    """Has `x` written out row-major. XLA would fuse reshuffles into one scalar loop."""
-    return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
-
-
 @jax.custom_vjp
 def _sum_corners(products: Array) -> Array:
     """Adds each window's four blocks: [N, rows, columns, 4, out] loses a row and a column."""
@@ -180,8 +164,8 @@ def _sum_corners(products: Array) -> Array:
 def _spread_corners(_: None, gradient: Array) -> tuple[Array]:
     # Automatic differentiation would add up four arrays of the full size, mostly zeros.
     pads = [[(0, 0), (i, 1 - i), (j, 1 - j), (0, 0)] for i, j in _CORNERS]
-    gradient = _stored(gradient)
-    return (_stored(jnp.stack([jnp.pad(gradient, pad) for pad in pads], axis=3)),)
+    gradient = stored(gradient)
+    return (stored(jnp.stack([jnp.pad(gradient, pad) for pad in pads], axis=3)),)
 
 
 _sum_corners.defvjp(lambda products: (_sum_corners(products), None), _spread_corners)

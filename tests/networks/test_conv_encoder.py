@@ -28,7 +28,7 @@ def with_flax(layer_norm, params, frames):
 @pytest.mark.parametrize(("as_matmuls", "layer_norm"), [(False, True), (True, False)])
 def test_values_and_gradients_match_flax_with_and_without_reuse(as_matmuls, layer_norm):
     encoder = networks.conv_encoder((3, 5), width=8, layer_norm=layer_norm, as_matmuls=as_matmuls)
-    frames = random_frames(2, 64, 21, 16, 2)  # Odd sides, and two groups in each step.
+    frames = random_frames(2, 64, 85, 50, 2)  # Odd sides, and several groups in each step.
     random = np.random.default_rng(1)
     params = jax.tree.map(
         lambda like: 0.2 * random.normal(size=like.shape).astype(np.float32),
@@ -46,7 +46,7 @@ def test_values_and_gradients_match_flax_with_and_without_reuse(as_matmuls, laye
         acted = jax.lax.map(lambda step: encoder.apply(params, step), frames)
         ours = acted.embedding[1], acted.features[1], gradient(embed, None)
         oracle = gradient(
-            lambda params: with_flax(layer_norm, params, frames.reshape(128, 21, 16, 2))[0]
+            lambda params: with_flax(layer_norm, params, frames.reshape(128, 85, 50, 2))[0]
         )
         return (*ours, gradient(embed, acted.activations)), (
             *with_flax(layer_norm, params, frames[1]),
@@ -55,6 +55,23 @@ def test_values_and_gradients_match_flax_with_and_without_reuse(as_matmuls, laye
         )
 
     assert_trees_all_close(*compute(params, frames), atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16, np.int32, np.float32])
+@pytest.mark.parametrize("strides", [(4, 2), (2,), (3, 1)])
+def test_both_forms_agree_for_any_type_and_stride(dtype, strides):
+    frames = random_frames(7, 19, 22, 3).view(np.int8).astype(dtype)  # Negative ones too.
+    native, ours = (
+        networks.conv_encoder((2,) * len(strides), strides=strides, width=4, as_matmuls=form)
+        for form in (False, True)
+    )
+
+    @jax.jit
+    def features(frames):
+        params = native.init(KEY, frames)
+        return [each.apply(params, frames).features for each in (native, ours)]
+
+    assert_trees_all_close(*features(frames), rtol=1e-4, atol=1e-6)
 
 
 def test_reuse_removes_the_forward_pass():

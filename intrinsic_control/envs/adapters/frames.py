@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from intrinsic_control._core import checks
+from intrinsic_control._core import checks, layouts
 from intrinsic_control._core.specs import Spec
 from intrinsic_control.types import Box, MultiBinary, MultiDiscrete, Tree
 
@@ -81,6 +81,8 @@ def usable_stack(size: int, spec: Tree, channels_first: bool) -> int:
 
 def _moved(frames: Any) -> Any:
     if not isinstance(frames, np.ndarray):
-        return jax.numpy.moveaxis(frames, -3, -1)
+        *leading, channels, height, width = frames.shape
+        moved = layouts.interleaved(frames.reshape(-1, channels, height * width))
+        return moved.reshape(*leading, height, width, channels)
     # Plane by plane, this is many times faster than a transpose in NumPy or in XLA.
     return np.stack(list(np.moveaxis(frames, -3, 0)), axis=-1)
