@@ -6,10 +6,11 @@ from typing import Any
 
 import jax
 import numpy as np
+import optax
 
-from intrinsic_control import networks, options, replay, returns, rewards, subgoals
+from intrinsic_control import bonuses, envs, learners, networks, options, replay, returns, rewards, subgoals
 from intrinsic_control import task_graphs as tg
-from intrinsic_control.types import Sphere, TimeStep, Transition
+from intrinsic_control.types import Box, Discrete, Sphere, TimeStep, Transition
 
 Case = tuple[Callable[..., Any], tuple[Any, ...]]
 KEY = np.array([0, 1], np.uint32)
@@ -134,6 +135,71 @@ def of_options(scale: int) -> dict[str, Case]:
     }
 
 
+def of_goals(scale: int) -> dict[str, Case]:
+    count = 5 * scale
+    tasks = {f"{i}": (2 * i, 2 * i + 1) for i in range(count)}
+    space, goals = tg.TaskSpace(tasks, observation_size=2 * count), floats(count, 2)
+    request = subgoals.Request(floats(2 * count), 0, 1, np.arange(count) == 0, goals)  # type: ignore[arg-type]
+    visiting = subgoals.visiting(space)
+    trained = subgoals.trained_attention(space, optax.adam(1e-2), fallback=visiting)
+    first = np.arange(count) == 0
+
+    obs, never = {"obs": floats(50, 8, 3), "goal": floats(50, 8, 3)}, np.zeros((50, 8), bool)
+    steps: Any = obs, floats(50, 8, 2), floats(50, 8), obs, never, never
+    items = Transition(*steps)
+    buffer = replay.init(jax.tree.map(lambda x: x[0], items), capacity=10_000 * scale)
+    her = subgoals.hindsight(subgoals.coordinates(radius=0.1))
+
+    graph = tg.Prerequisites.of({f"{i}": [[f"{i // 2}"] if i else []] for i in range(count)})
+    flags, values = floats(2, 128) < 0.1, floats(2, 128, count)
+    return {
+        "visiting.propose": (visiting.propose, (KEY, (), request)),
+        "trained_attention.propose": (trained.propose, (KEY, trained.init(), request)),
+        "trained_attention.update": (
+            trained.update,
+            (trained.init(), floats(count, 2 * count), first),
+        ),
+        "hindsight": (
+            lambda key, buffer: her(key, buffer, 256 * scale),
+            (KEY, replay.extend(buffer, items, never)),
+        ),
+        "achievement_weights": (
+            partial(options.achievement_weights, foresight=0.5),
+            (graph, floats(count), first),
+        ),
+        "achievement_targets": (
+            partial(learners.achievement_targets, discount=0.9, trace=0.7),
+            (values[0] < 0.1, *flags, *values),
+        ),
+    }
+
+
+def of_worlds(scale: int) -> dict[str, Case]:
+    num_envs = 16 * scale
+
+    def stepping(env: Any) -> Case:
+        return env.step, (KEY, env.reset(KEY)[0], envs.zeros(env.action_spec, num_envs))
+
+    spec = {"grid": Box((7, 9, 21), 0.0, 1.0), "inventory": Box((22,), 0.0, 1.0), "way": Discrete(4)}
+    cells, obs = networks.cell_encoder(spec), envs.zeros(spec, num_envs)
+    frames, never = RNG.integers(0, 256, (2, num_envs, 84, 84, 3), np.uint8), np.zeros(num_envs, bool)
+    steps: Any = frames[0], never, floats(num_envs), frames[1], never, never
+    pixels, convolutions = bonuses.pixel_control(goal=0), networks.conv_encoder()
+    return {
+        "point_mass.step": stepping(envs.point_mass(num_envs=num_envs)),
+        "object_world.step": stepping(envs.object_world(num_envs=num_envs)),
+        "cell_encoder": (cells.apply, (jax.jit(cells.init)(KEY, obs), obs)),
+        "conv_encoder": (
+            convolutions.apply,
+            (jax.jit(convolutions.init)(KEY, frames[0]), frames[0]),
+        ),
+        "bonuses.pixel_control": (
+            partial(pixels.score, pixels.init(KEY, Transition(*steps))),
+            (Transition(*steps),),
+        ),
+    }
+
+
 def rollout(scale: int) -> Transition:
     """For bonuses: 32 steps of 8 · `scale` environments."""
     obs, never = floats(33, 8 * scale, 17), np.zeros((32, 8 * scale), bool)
@@ -141,4 +207,4 @@ def rollout(scale: int) -> Transition:
     return Transition(*steps)
 
 
-FAMILIES = (of_rewards, of_task_graphs, of_subgoals, of_options)
+FAMILIES = (of_rewards, of_task_graphs, of_subgoals, of_options, of_goals, of_worlds)

@@ -31,6 +31,9 @@ EXAMPLES = {
     "feudal": ("", "--num-envs 160 --horizon 100"),
     "h_dqn": ("", "--num-envs 80 --env-options length=60"),
     "treasure": ("", "--num-seeds 10"),
+    "hac": ("", "--num-envs 80 --horizons 30 10"),
+    "skills": ("", "--num-envs 160 --num-skills 80"),
+    "achievements": ("", "--num-envs 320"),
 }
 
 
