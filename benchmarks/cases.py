@@ -8,7 +8,17 @@ import jax
 import numpy as np
 import optax
 
-from intrinsic_control import bonuses, envs, learners, networks, options, replay, returns, rewards, subgoals
+from intrinsic_control import (
+    bonuses,
+    envs,
+    learners,
+    networks,
+    options,
+    replay,
+    returns,
+    rewards,
+    subgoals,
+)
 from intrinsic_control import task_graphs as tg
 from intrinsic_control.types import Box, Discrete, Sphere, TimeStep, Transition
 
@@ -142,7 +152,7 @@ def of_goals(scale: int) -> dict[str, Case]:
     request = subgoals.Request(floats(2 * count), 0, 1, np.arange(count) == 0, goals)  # type: ignore[arg-type]
     visiting = subgoals.visiting(space)
     trained = subgoals.trained_attention(space, optax.adam(1e-2), fallback=visiting)
-    first = np.arange(count) == 0
+    fitted, first = subgoals.relational(space, fallback=visiting), np.arange(count) == 0
 
     obs, never = {"obs": floats(50, 8, 3), "goal": floats(50, 8, 3)}, np.zeros((50, 8), bool)
     steps: Any = obs, floats(50, 8, 2), floats(50, 8), obs, never, never
@@ -154,6 +164,7 @@ def of_goals(scale: int) -> dict[str, Case]:
     flags, values = floats(2, 128) < 0.1, floats(2, 128, count)
     return {
         "visiting.propose": (visiting.propose, (KEY, (), request)),
+        "relational.update": (fitted.update, (fitted.init(), floats(count, 2 * count), first)),
         "trained_attention.propose": (trained.propose, (KEY, trained.init(), request)),
         "trained_attention.update": (
             trained.update,
@@ -180,9 +191,16 @@ def of_worlds(scale: int) -> dict[str, Case]:
     def stepping(env: Any) -> Case:
         return env.step, (KEY, env.reset(KEY)[0], envs.zeros(env.action_spec, num_envs))
 
-    spec = {"grid": Box((7, 9, 21), 0.0, 1.0), "inventory": Box((22,), 0.0, 1.0), "way": Discrete(4)}
+    spec = {
+        "grid": Box((7, 9, 21), 0.0, 1.0),
+        "inventory": Box((22,), 0.0, 1.0),
+        "way": Discrete(4),
+    }
     cells, obs = networks.cell_encoder(spec), envs.zeros(spec, num_envs)
-    frames, never = RNG.integers(0, 256, (2, num_envs, 84, 84, 3), np.uint8), np.zeros(num_envs, bool)
+    frames, never = (
+        RNG.integers(0, 256, (2, num_envs, 84, 84, 3), np.uint8),
+        np.zeros(num_envs, bool),
+    )
     steps: Any = frames[0], never, floats(num_envs), frames[1], never, never
     pixels, convolutions = bonuses.pixel_control(goal=0), networks.conv_encoder()
     return {

@@ -20,8 +20,14 @@ def main(commit: str = "70fd20d", turns: int = 3) -> None:
         for turn in range(turns):
             for number, (name, tree) in enumerate(trees.items()):
                 run = f"{scratch}/{turn}-{number}"
-                command = [sys.executable, f"{tree}/examples/control_what_you_can.py", f"--out={run}"]
-                watched = launch.watch(command, PYTHONPATH=tree, JAX_COMPILATION_CACHE_DIR=f"{run}c")
+                command = [
+                    sys.executable,
+                    f"{tree}/examples/control_what_you_can.py",
+                    f"--out={run}",
+                ]
+                watched = launch.watch(
+                    command, PYTHONPATH=tree, JAX_COMPILATION_CACHE_DIR=f"{run}c"
+                )
                 seconds[name].append(watched.seconds)
                 print(f"{name}: {watched.seconds:.0f} s", file=sys.stderr)
     rows = [[name, f"{statistics.median(each):.0f}"] for name, each in seconds.items()]

@@ -56,10 +56,12 @@ def main(
     rejax_python: Path,
     seeds: tuple[int, ...] = (0, 1, 2),
     parts: tuple[str, ...] = ("rate", *SOLVED),
-    patience: float = 600.0,
+    peers: tuple[str, ...] = ("sb3", "sbx", "rejax"),
+    patience: float = 400.0,
 ) -> None:
     """`parts` are "rate" and the tasks. A run is given up after `patience` seconds."""
     pythons = {"sb3": sb3_python, "sbx": sb3_python, "rejax": rejax_python}
+    pythons = {name: pythons[name] for name in peers}
 
     def peer(name: str, *words: object) -> list[str]:
         script = Path(__file__).with_name("sac_peers.py")

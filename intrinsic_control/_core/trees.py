@@ -1,5 +1,7 @@
 """Small operations on trees of arrays."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
@@ -30,6 +32,13 @@ def anywhere(mask: Array) -> Array:
 @anywhere.def_vmap
 def _anywhere_in_batch(size: int, batched: Tree, mask: Array) -> tuple[Array, bool]:
     return anywhere(mask), False
+
+
+def changed_if(condition: Array, change: Callable[[Tree], Tree], tree: Tree) -> Tree:
+    """`change(tree)` or `tree`. Under `vmap`, it costs nothing unless some `condition` holds."""
+    return jax.lax.cond(
+        anywhere(condition), lambda x: select(condition, change(x), x), lambda x: x, tree
+    )
 
 
 def index(tree: Tree, where: Tree) -> Tree:

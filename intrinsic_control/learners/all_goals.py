@@ -55,15 +55,19 @@ def achievement_targets(
     """
     checks.same_shape(happened=happened, values=values, next_values=next_values)
     checks.shape((len(values),), terminated=terminated, goes_on=goes_on)
+    return _targets((happened, terminated, goes_on, values, next_values), discount, trace)
 
+
+@jax.jit  # An eager call would otherwise compile its loop anew each time.
+def _targets(steps: Tree, discount: Scalar, trace: Scalar) -> Array:
     def back(later: Array, step: Tree) -> tuple[Array, Array]:
         happened, terminated, goes_on, value, next_value = step
         target = jnp.where(goes_on, discount * (next_value + trace * (later - next_value)), value)
         target = jnp.where(happened, 1.0, jnp.where(terminated, 0.0, target))
         return target, target
 
-    steps = happened, terminated, goes_on, values, next_values
-    return jax.lax.scan(back, next_values[-1], steps, reverse=True, unroll=True)[1]
+    # Only a short stream is worth the time that it takes to compile unrolled.
+    return jax.lax.scan(back, steps[-1][-1], steps, reverse=True, unroll=len(steps[0]) <= 16)[1]
 
 
 def all_goals_q(

@@ -1,13 +1,14 @@
 """Subgoal generators: where one task should end, so that the next can start."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control._core import checks, devices
+from intrinsic_control._core import checks, devices, trees
 from intrinsic_control.subgoals import relations
 from intrinsic_control.task_graphs import TaskSpace
 from intrinsic_control.types import Array, ArrayLike, Scalar, Tree
@@ -79,7 +80,7 @@ def visiting(space: TaskSpace, *, goal_share: Scalar = 0.2) -> Generator:
         places = jnp.concatenate([space.achieved(request.observation), request.goals])
         return places[jax.random.categorical(key, jnp.log(both * shares).ravel())]
 
-    return _stateless(propose)
+    return _stateless(jax.jit(propose))
 
 
 def relational(
@@ -126,20 +127,21 @@ def relational(
         checks.shape((tasks, size), observations=observations)
         checks.shape((tasks,), positive=positive)
 
-        def learn(one: RelationalState, observation: Array) -> RelationalState:
+        def learn(positive: Array, observation: Array, one: RelationalState) -> RelationalState:
             positives, seen = remembered(one.positives, one.seen, observation)
-            fitted = jax.lax.cond(
-                (seen <= max(2 * period, min_positives)) | (seen % period == 0),
-                lambda: relations.fit_relations(
-                    positives, jnp.arange(memory) < seen, significance=significance
-                ),
-                lambda: one.relations,
+
+            def fit(_: Tree) -> relations.Relations:
+                valid = jnp.arange(memory) < seen
+                return relations.fit_relations(positives, valid, significance=significance)
+
+            due = (seen <= max(2 * period, min_positives)) | (seen % period == 0)
+            return RelationalState(
+                trees.changed_if(positive & due, fit, one.relations), positives, seen
             )
-            return RelationalState(fitted, positives, seen)
 
         return jax.lax.map(
-            lambda task: jax.lax.cond(task[0], learn, lambda one, _: one, *task[1:]),
-            (jnp.asarray(positive, bool), state, jnp.asarray(observations, jnp.float32)),
+            lambda task: trees.changed_if(task[0], partial(learn, *task[:2]), task[2]),
+            (jnp.asarray(positive, bool), jnp.asarray(observations, jnp.float32), state),
         )
 
     return Generator(init, jax.jit(propose), jax.jit(update))

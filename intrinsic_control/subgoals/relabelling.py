@@ -131,7 +131,7 @@ def hindsight(
         ends = terminal if callable(terminal) else reached
         return relabel(stored, goal, reward=reward or jax.vmap(space.reward), terminates=ends)
 
-    return sample
+    return jax.jit(sample, static_argnames="size")
 
 
 def _with_hindsight_actions(key: Array, space: GoalSpace, options: Tree) -> SMDPTransition:

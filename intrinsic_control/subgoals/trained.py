@@ -117,7 +117,7 @@ def trained_attention(
 
         due = positive & (state.negatives_seen > 0)
         each = due, state._replace(moments=None)  # type: ignore[arg-type]
-        trained = jax.lax.map(lambda own: jax.lax.cond(own[0], train, lambda x: x, own[1]), each)
+        trained = jax.lax.map(lambda own: trees.changed_if(own[0], train, own[1]), each)
         return trained._replace(moments=state.moments)
 
     return Generator(init, jax.jit(propose), jax.jit(update), jax.jit(contrast))

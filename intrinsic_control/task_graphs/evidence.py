@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 
 from intrinsic_control._core import checks, devices
@@ -73,10 +74,15 @@ def record_episode(
             short, give `NEVER` for the tasks for which there was no time.
         pursued_until: when it last did, by default at the episode's end.
     """
-    count = len(evidence.counts)
     given = {"achieved_at": achieved_at, "pursued_from": pursued_from}
     given["pursued_until"] = pursued_until
-    steps = _steps(count, {name: jnp.asarray(x) for name, x in given.items() if x is not None})
+    return _record(evidence, {name: jnp.asarray(x) for name, x in given.items() if x is not None})
+
+
+@jax.jit
+def _record(evidence: Evidence, given: dict[str, Array]) -> Evidence:
+    count = len(evidence.counts)
+    steps = _steps(count, given)
     at = steps["achieved_at"]
     achieved = at < jnp.inf
     before = at[None] < at[:, None]  # Row i: what came before task i.
@@ -89,7 +95,7 @@ def record_episode(
 
     end = steps.get("pursued_until", jnp.full(count, jnp.inf))
     last = jnp.where(achieved[:, None], before | tied, done_by(end))
-    if pursued_from is None:
+    if "pursued_from" not in steps:
         return _add(evidence, last, False, ~achieved)
     start = steps["pursued_from"]
     pursued, first = start < at, done_by(start)
@@ -107,6 +113,7 @@ def _steps(count: int, named: dict[str, Array]) -> dict[str, Array]:
     return {name: jnp.where(x >= 0, checks.floats(x - last), jnp.inf) for name, x in named.items()}
 
 
+@jax.jit
 def _add(evidence: Evidence, sets: Array, success: Array | bool, which: Array) -> Evidence:
     """Row i of `sets` becomes a trial of task i, where `which` says so."""
     tasks, side, memory = jnp.arange(len(which)), jnp.int32(success), evidence.done.shape[2]

@@ -216,3 +216,11 @@ def test_the_planner_plans_for_a_door_that_any_of_six_keys_opens():
             state = planner.update(state, tg.Attempt(plan, len(tasks) == 2, 0.5, jnp.zeros(7)))
     assert planner.prerequisites(state).named("abcdefz")["z"] == [[key] for key in "abcdef"]
     assert planner.plan(KEY, state, 6).length == 2
+
+
+def test_evidence_that_was_stored_with_numpy_goes_on():
+    evidence = tg.record_episode(tg.no_evidence(2), [0, 1])
+    again, from_numpy = (
+        tg.record_episode(x, [1, -1]) for x in (evidence, jax.device_get(evidence))
+    )
+    jax.tree.map(np.testing.assert_array_equal, again, from_numpy)

@@ -1,0 +1,32 @@
+import threading
+
+import jax
+import optax
+import pytest
+
+from intrinsic_control import agents, envs, experiment, learners, networks
+from intrinsic_control.experiment.training.precompiled import Precompiled
+
+
+@pytest.mark.parametrize("num_seeds", [1, 2])
+def test_an_evaluator_is_compiled_once_and_in_the_background(tmp_path, num_seeds):
+    env, threads = envs.point_mass(num_envs=2, max_steps=3), []
+    agent = agents.flat(networks.mlp_policy(env.action_spec, (3,)), learners.a2c(optax.sgd(0.1)))
+
+    def note(event, seconds, fun_name="", **_):
+        if event.endswith("backend_compile_duration") and fun_name == "jit(play)":
+            threads.append(threading.current_thread())
+
+    config = experiment.RunConfig(steps=100, num_seeds=num_seeds, out=tmp_path)
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        experiment.run(config, env, agent, evaluator=experiment.fresh_episodes(env, agent.policy))
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)
+    assert len(threads) == 1 and threads[0] is not threading.current_thread()
+
+
+def test_a_failed_compilation_leaves_the_call_to_speak():
+    doubled = Precompiled(lambda x: 2 * x, lambda shapes: 1 / 0)
+    doubled.compile_for(None)
+    assert doubled(3) == 6
