@@ -28,8 +28,8 @@ class Config(experiment.TaskConfig):
     steps: int = 500_000
     out: Path = Path("runs/curious_ppo")
     bonus: str = "rnd"
-    """none, rnd, icm, ride, e3b, ngu, pseudo-counts, disagreement, re3, hashed-counts, surprise,
-    or diayn."""
+    """none, rnd, snd, noveld, icm, ride, e3b, ngu, pseudo-counts, disagreement, re3,
+    hashed-counts, surprise, or diayn."""
     weight: float = 0.01
     """Of the bonus, which is scaled to a deviation of 1."""
     episodic: bool = False

@@ -13,14 +13,22 @@ from intrinsic_control.bonuses.combinators import (
 )
 from intrinsic_control.bonuses.control import feature_control, pixel_control
 from intrinsic_control.bonuses.dynamics import disagreement, icm
-from intrinsic_control.bonuses.episodic import e3b, episodic_counts, ngu, pseudo_counts, re3, ride
+from intrinsic_control.bonuses.episodic import (
+    e3b,
+    episodic_counts,
+    ngu,
+    noveld,
+    pseudo_counts,
+    re3,
+    ride,
+)
 from intrinsic_control.bonuses.forward_model import (
     Surprise,
     prediction_error,
     surprise,
     surprise_limit,
 )
-from intrinsic_control.bonuses.novelty import hashed_counts, rnd
+from intrinsic_control.bonuses.novelty import hashed_counts, rnd, snd
 from intrinsic_control.bonuses.skills import diayn
 
 __all__ = [
@@ -37,6 +45,7 @@ __all__ = [
     "make",
     "ngu",
     "normalized",
+    "noveld",
     "pixel_control",
     "prediction_error",
     "product",
@@ -45,6 +54,7 @@ __all__ = [
     "ride",
     "rnd",
     "scheduled",
+    "snd",
     "stateless",
     "surprise",
     "surprise_limit",

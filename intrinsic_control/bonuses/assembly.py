@@ -26,8 +26,9 @@ class Model(NamedTuple):
     """(key, obs) -> params"""
     embed: Callable[[Tree, Tree], Tree]
     """(params, obs) -> embeddings"""
-    losses: Callable[[Tree, Transition], dict[str, Array]] | None = None
-    """(params, transitions) -> named losses, each [N]"""
+    losses: Callable[[Tree, Transition, Array], dict[str, Array]] | None = None
+    """(params, transitions, counted) -> named losses, each [N]. The rows that are not `counted`
+    only fill the batch, which matters to a loss that compares rows."""
 
 
 class Rule(NamedTuple):
@@ -158,10 +159,11 @@ def assemble(
         if not (model.losses and state.descent):
             return state, {}
 
-        def losses(trained: Tree, batch: Transition) -> dict[str, Array]:
+        def losses(trained: Tree, batch: Transition, counted: Array) -> dict[str, Array]:
             obs, next_obs = standardize(state, batch.obs), standardize(state, batch.next_obs)
             assert model.losses
-            return model.losses(state.params | trained, batch._replace(obs=obs, next_obs=next_obs))
+            batch = batch._replace(obs=obs, next_obs=next_obs)
+            return model.losses(state.params | trained, batch, counted)
 
         learning, trained, metrics = descent.epoch(
             order_key,

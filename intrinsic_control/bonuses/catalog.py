@@ -48,6 +48,8 @@ def _surprise(spec: ActionSpec) -> Bonus:
 
 _MAKERS: dict[str, Callable[[ActionSpec], Bonus]] = {
     "rnd": lambda spec: novelty.rnd(),
+    "snd": lambda spec: novelty.snd(),
+    "noveld": lambda spec: episodic.noveld(),
     "icm": dynamics.icm,
     "ride": episodic.ride,
     "e3b": episodic.e3b,
@@ -62,7 +64,8 @@ NAMES = tuple(_MAKERS)
 """What `make` takes."""
 
 
-def make(name: str, action_spec: ActionSpec) -> Bonus:
-    """The bonus with one of `NAMES`, `normalized` so that one weight suits them all."""
+def make(name: str, action_spec: ActionSpec, *, normalize: bool = True) -> Bonus:
+    """The bonus with one of `NAMES`, by default `normalized` so that one weight suits them all."""
     name = NAMES[checks.choice("bonus", str(name).replace("_", "-"), NAMES)]
-    return combinators.normalized(_MAKERS[name](action_spec))
+    bonus = _MAKERS[name](action_spec)
+    return combinators.normalized(bonus) if normalize else bonus

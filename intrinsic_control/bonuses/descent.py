@@ -30,7 +30,7 @@ def shuffled(key: Array, mask: Array) -> Array:
 def epoch(
     key: Array,
     optimizer: optax.GradientTransformation,
-    losses: Callable[[Tree, Tree], dict[str, Array]],
+    losses: Callable[[Tree, Tree, Array], dict[str, Array]],
     state: State,
     params: Tree,
     data: Tree,
@@ -49,7 +49,7 @@ def epoch(
         places = part * size + jnp.arange(size)
         # Masked examples may hold anything, even NaN, so a valid one stands in for them.
         rows, counted = order[jnp.where(places < count, places, 0)], places < count
-        found = losses(params, trees.index(data, rows))
+        found = losses(params, trees.index(data, rows), counted)
         sums = {name: jnp.sum(loss, where=counted) for name, loss in found.items()}
         return jax.tree.reduce(jnp.add, sums), sums
 

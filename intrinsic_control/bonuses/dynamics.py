@@ -63,7 +63,7 @@ def disagreement(
         start = jax.vmap(lambda key: _init_forward(key, action_spec, width, embeddings))
         return with_action_reader(action_spec, {**params, "forward": start(keys)})
 
-    def losses(params: Tree, batch: Transition) -> dict[str, Array]:
+    def losses(params: Tree, batch: Transition, counted: Array) -> dict[str, Array]:
         batch = _with_action_vectors(action_spec, params, _embedded(frozen, params, batch))
         count = len(batch.reward)
         # A batch too small to share goes whole to every member.
@@ -112,7 +112,7 @@ def controllable(
             params["forward"] = _init_forward(keys[2], action_spec, width, embeddings)
         return with_action_reader(action_spec, params)
 
-    def losses(params: Tree, batch: Transition) -> dict[str, Array]:
+    def losses(params: Tree, batch: Transition, counted: Array) -> dict[str, Array]:
         batch = _embedded(Model(init, embed), params, batch)
         batch = _with_action_vectors(action_spec, params, batch)
         action = batch.action

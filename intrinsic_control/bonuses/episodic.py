@@ -10,7 +10,7 @@ from intrinsic_control._core import checks, moments, trees
 from intrinsic_control.bonuses import combinators, dynamics, recall
 from intrinsic_control.bonuses.assembly import Model, Rule, assemble
 from intrinsic_control.bonuses.dynamics import ActionSpec
-from intrinsic_control.bonuses.novelty import rnd
+from intrinsic_control.bonuses.novelty import distillation, rnd
 from intrinsic_control.types import Array, Bonus, Network, Scalar, Transition, Tree
 
 
@@ -158,6 +158,30 @@ def ride(
     rule = Rule(lambda params, memory, steps: rewards.goal_distance(steps.obs, steps.next_obs))
     impact = assemble(dynamics.controllable(action_spec, encoder, width), rule, **training)
     return combinators.product({"impact": impact, "rarity": episodic_counts(capacity=capacity)})
+
+
+def noveld(
+    *,
+    encoder: Network | None = None,
+    newest_frame: bool | None = None,
+    alpha: Scalar = 0.5,
+    capacity: int = 1000,
+    **training: Any,
+) -> Bonus:
+    """NovelD (Zhang et al., 2021): max(n(s′) − `alpha` · n(s), 0), where n is the root of the error
+    of `rnd`, whose other arguments it takes. It pays for crossing into the unknown, and only at an
+    episode's first visit to s′, as `episodic_counts` tells."""
+    checks.in_range(alpha=alpha)
+
+    def score(params: Tree, memory: Tree, steps: Transition) -> Array:
+        return jax.nn.relu(jnp.sqrt(steps.next_obs) - alpha * jnp.sqrt(steps.obs))
+
+    gain = assemble(distillation(encoder), Rule(score), newest_frame=newest_frame, **training)
+    # The second visit counts 0.71. Unlike a comparison, this keeps a NaN.
+    first = combinators.transformed(
+        episodic_counts(capacity=capacity), lambda x: jnp.floor(x + 0.1)
+    )
+    return combinators.product({"gain": gain, "first_visit": first})
 
 
 def re3(*, encoder: Network | None = None, neighbours: int = 3, capacity: int = 1000) -> Bonus:

@@ -9,7 +9,9 @@ from intrinsic_control import networks
 from intrinsic_control._core import checks, trees
 from intrinsic_control.bonuses.assembly import Model, Rule, assemble
 from intrinsic_control.bonuses.dynamics import embed_with
-from intrinsic_control.types import Array, Bonus, Network, Transition, Tree
+from intrinsic_control.types import Array, Bonus, Network, Scalar, Transition, Tree
+
+_OF_NEXT_OBS = Rule(lambda params, memory, steps: steps.next_obs)
 
 
 def rnd(
@@ -25,22 +27,65 @@ def rnd(
             `observation_spec` declares; True also declares frames with four channels one.
         training: `optimizer` and `batch_size`; see `assemble`.
     """
+    return assemble(distillation(encoder), _OF_NEXT_OBS, newest_frame=newest_frame, **training)
+
+
+def snd(
+    *,
+    encoder: Network | None = None,
+    newest_frame: bool | None = None,
+    covariance_weight: Scalar = 0.04,
+    **training: Any,
+) -> Bonus:
+    """Self-supervised network distillation (Pecháč et al., 2023), as SND-VIC: `rnd` with a target
+    that keeps learning to spread the visited states apart, so that its errors do not die out.
+
+    The target's loss is VICReg's (Bardes et al., 2022): the mean squared difference between f(s)
+    and f(s′), each coordinate's shortfall from a deviation of 1, and `covariance_weight` times
+    their squared covariances. It needs updates of at least two transitions. The rest is as for
+    `rnd`.
+    """
+    checks.in_range(covariance_weight=covariance_weight)
+    network = encoder or networks.observation_encoder(64)
+    plain = distillation(network, target="target")
+
+    def spread(embeddings: Array, counted: Array) -> Array:
+        size, rows = embeddings.shape[1], counted[:, None]
+        centred = rows * (embeddings - embeddings.mean(0, where=rows, keepdims=True))
+        covariance = centred.T @ centred / jnp.maximum(counted.sum() - 1, 1).astype(centred.dtype)
+        shortfall = jax.nn.relu(1 - jnp.sqrt(jnp.diag(covariance) + 1e-4)).mean()
+        overlap = jnp.sum(covariance**2, where=~jnp.eye(size, dtype=bool)) / size
+        return shortfall + covariance_weight * overlap
+
+    def losses(params: Tree, batch: Transition, counted: Array) -> dict[str, Array]:
+        pair = [embed_with(network, params["target"], x) for x in (batch.obs, batch.next_obs)]
+        vicreg = jnp.square(pair[0] - pair[1]).mean(-1) + sum(spread(x, counted) for x in pair)
+        return {
+            "loss": plain.embed(params, batch.next_obs),
+            # With nothing to spread, the first term alone would collapse the target.
+            "target_loss": vicreg * (counted.sum() > 1),
+        }
+
+    model = plain._replace(losses=losses)
+    return assemble(model, _OF_NEXT_OBS, newest_frame=newest_frame, **training)
+
+
+def distillation(encoder: Network | None, *, target: str = "fixed") -> Model:
+    """An observation's embedding is the predictor's mean squared error on it."""
     network = encoder or networks.observation_encoder(64)
 
     def init(key: Array, obs: Array) -> Tree:
         target_key, predictor_key = jax.random.split(key)
         return {
-            "fixed": network.init(target_key, obs),
+            target: network.init(target_key, obs),
             "predictor": network.init(predictor_key, obs),
         }
 
     def error(params: Tree, obs: Array) -> Array:
-        target, guess = (embed_with(network, params[name], obs) for name in ("fixed", "predictor"))
-        return jnp.square(guess - target).mean(-1)
+        wanted, guess = (embed_with(network, params[name], obs) for name in (target, "predictor"))
+        return jnp.square(guess - jax.lax.stop_gradient(wanted)).mean(-1)
 
-    model = Model(init, error, lambda params, batch: {"loss": error(params, batch.next_obs)})
-    rule = Rule(lambda params, memory, steps: steps.next_obs)
-    return assemble(model, rule, newest_frame=newest_frame, **training)
+    return Model(init, error, lambda params, batch, _: {"loss": error(params, batch.next_obs)})
 
 
 def hashed_counts(*, bits: int = 32, buckets: int = 2**20, settle: int = 1000) -> Bonus:

@@ -29,7 +29,7 @@ def diayn(num_skills: int, *, encoder: Network | None = None, **training: Any) -
         checks.shape((None, num_skills), **{"the encoder's output": logits})
         return jax.nn.log_softmax(logits)
 
-    def losses(params: Tree, batch: Transition) -> dict[str, Array]:
+    def losses(params: Tree, batch: Transition, counted: Array) -> dict[str, Array]:
         return {"loss": -jnp.sum(batch.action * log_q(params, batch.next_obs), axis=-1)}
 
     def score(params: Tree, memory: Tree, steps: Transition) -> Array:

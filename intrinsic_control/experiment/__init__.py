@@ -7,6 +7,11 @@ from intrinsic_control.experiment.analysis.achievement_scores import (
     crafter_score,
 )
 from intrinsic_control.experiment.analysis.animation import save_gif
+from intrinsic_control.experiment.analysis.bonus_diagnosis import (
+    BonusDiagnosis,
+    diagnose_bonuses,
+    plot_diagnoses,
+)
 from intrinsic_control.experiment.analysis.curves import (
     Point,
     learning_curves,
@@ -48,6 +53,7 @@ from intrinsic_control.experiment.training.evaluation import Evaluator, Results,
 from intrinsic_control.experiment.training.trainer import Trainer, TrainState, trainer
 
 __all__ = [
+    "BonusDiagnosis",
     "ControlConfig",
     "Diverged",
     "Evaluator",
@@ -73,6 +79,7 @@ __all__ = [
     "competence",
     "control_scores",
     "crafter_score",
+    "diagnose_bonuses",
     "evaluate",
     "following_scores",
     "fresh_episodes",
@@ -86,6 +93,7 @@ __all__ = [
     "option_scores",
     "planning_pictures",
     "plot_curves",
+    "plot_diagnoses",
     "plot_options",
     "rollout",
     "run",

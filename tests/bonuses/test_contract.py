@@ -59,7 +59,7 @@ def test_the_contract(name):
     assert all(value.shape == () and np.isfinite(value) for value in metrics.values())
     scores = np.asarray(score(state, steps))
     assert scores.shape == (T, B) and scores.dtype == np.float32 and np.isfinite(scores).all()
-    assert scores.all() or name == "surprise"  # Which warms up for longer.
+    assert scores.all() or name in ("surprise", "noveld")  # These pay only now and then.
 
     # A score depends neither on later steps nor on other environments.
     elsewhere = (np.arange(T) > 3)[:, None] | (np.arange(B) == 2)[None]

@@ -101,6 +101,43 @@ def test_stacked_colour_frames_are_convolved(stack, channels):
     assert state.params["fixed"]["convolutions"][0]["kernel"].shape == (8, 8, channels, 16)
 
 
+def test_noveld():
+    state, scores = after_first(bonuses.noveld(alpha=0.8, **FROZEN))
+    gap = state["gain"].params["predictor"] - state["gain"].params["fixed"]
+    before, after = (
+        np.sqrt(np.mean((scaled(x) @ gap) ** 2, -1)) for x in (SECOND.obs, SECOND.next_obs)
+    )
+    first = with_history(lambda earlier, now: not (earlier == now).all(1).any())
+    gain = after - 0.8 * before
+    np.testing.assert_allclose(scores, np.maximum(gain, 0) * first, rtol=1e-4, atol=1e-6)
+    assert (first & (gain < 0)).any() and (~first & (gain > 0)).any() and scores.any()
+
+
+def test_snd_trains_its_target_by_vicreg_on_the_rows_that_count():
+    bonus, mask = bonuses.snd(covariance_weight=0.3, **FROZEN), np.arange(T * B).reshape(T, B) < 15
+    state, metrics = bonus.update(KEY, bonus.init(KEY, FIRST), FIRST, mask)
+    seen = FIRST.next_obs[mask]
+    before, after = (
+        (x[mask] - seen.mean(0)) / seen.std(0) @ state.params["target"]
+        for x in (FIRST.obs, FIRST.next_obs)
+    )
+    expected = np.mean((before - after) ** 2)
+    for covariance in np.cov(before.T), np.cov(after.T):
+        variances = np.diag(covariance)
+        expected += np.maximum(1 - np.sqrt(variances + 1e-4), 0).mean()
+        expected += 0.3 * (np.sum(covariance**2) - np.sum(variances**2)) / 4
+    assert float(metrics["target_loss"]) == pytest.approx(float(expected), rel=1e-4)
+
+
+def test_snd_never_pulls_its_target_towards_the_predictor_nor_collapses_it():
+    bonus, step = bonuses.snd(encoder=LINEAR, batch_size=1), trees.index(FIRST, np.s_[0, :1])
+    start = state = bonus.init(KEY, FIRST)
+    for time in range(4):
+        state = bonus.update(KEY, state, step._replace(next_obs=step.next_obs + time))[0]
+    np.testing.assert_array_equal(state.params["target"], start.params["target"])
+    assert (state.params["predictor"] != start.params["predictor"]).all()
+
+
 def test_icm():
     state, scores = after_first(bonuses.icm(ACTIONS, **FROZEN))
     before, after = (scaled(x) @ state.params["encoder"] for x in (SECOND.obs, SECOND.next_obs))
@@ -112,7 +149,7 @@ def test_only_the_inverse_loss_trains_the_embedding():
     model = bonuses.dynamics.controllable(ACTIONS, LINEAR, 8, forward=True)
     batch = trees.merge(jax.tree.map(jnp.asarray, FIRST))
     params = model.init(KEY, batch.obs)
-    slopes = jax.jacrev(lambda p: jax.tree.map(jnp.sum, model.losses(p, batch)))(params)
+    slopes = jax.jacrev(lambda p: jax.tree.map(jnp.sum, model.losses(p, batch, None)))(params)
     assert slopes["inverse_loss"]["encoder"].all() and not slopes["forward_loss"]["encoder"].any()
 
 
