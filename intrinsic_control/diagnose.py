@@ -30,6 +30,7 @@ def main(
     """
     try:
         out = out if out.suffix else out.with_suffix(".png")
+        checks.choice("the ending of --out", out.suffix[1:], ["png", "pdf", "svg"])
         if out.exists():
             raise checks.UsageError(f"{out} exists; remove it, or give another --out")
         with closing(envs.make(env, num_envs=num_envs, seed=seed)) as made:

@@ -8,10 +8,13 @@ from jax.experimental.layout import Layout, with_layout_constraint
 
 from intrinsic_control.types import Array
 
+portable = jax.make_user_context(False)
+"""Within `portable(True)` no layout is asked for, as `jax.export` refuses that."""
+
 
 def stored(x: Array) -> Array:
     """Has `x` written out row-major. XLA would fuse reshuffles into one scalar loop."""
-    return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
+    return x if portable.value else with_layout_constraint(x, Layout(tuple(range(x.ndim))))
 
 
 def interleaved(x: Array) -> Array:

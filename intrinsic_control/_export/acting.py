@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control._core import exploration, observations, trees
+from intrinsic_control._core import exploration, layouts, observations, trees
 from intrinsic_control._export import structure
 from intrinsic_control.options import Hierarchy
 from intrinsic_control.options.executor import OptionCarry
@@ -87,7 +87,8 @@ def exported(agent: Agent, env: Env, params: Tree, like: TimeStep) -> tuple[dict
         jax.ShapeDtypeStruct((len(Flags._fields),), bool),
         jax.tree.leaves(command),
     )
-    program = jax.export.export(jax.jit(step), platforms=["cpu"])(*inputs).serialize()
+    with layouts.portable(True):
+        program = jax.export.export(jax.jit(step), platforms=["cpu"])(*inputs).serialize()
     specs = {"observation": env.observation_spec, "action": env.action_spec}
     specs |= {"command": command_spec, "goal": goal_spec}
     description = {

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control._core import checks, encoding, observations
+from intrinsic_control._core import checks, encoding, layouts, observations
 from intrinsic_control._core.moments import Standardized
 from intrinsic_control.networks import convolution, dense
 from intrinsic_control.types import Array, ArrayLike, Network, Tree
@@ -59,7 +59,8 @@ def conv_encoder(
         if jnp.issubdtype(frames.dtype, jnp.integer) and not pending:
             # The kernel is much smaller than the frames.
             first = {**first, "kernel": first["kernel"] / 255}
-        use_matmuls = jax.default_backend() == "cpu" if as_matmuls is None else as_matmuls
+        faster = jax.default_backend() == "cpu" and not layouts.portable.value
+        use_matmuls = faster if as_matmuls is None else as_matmuls
         convolve = convolution.as_matmuls if use_matmuls else convolution.native
 
         known = known or {}

@@ -22,6 +22,7 @@ Layer = dict[str, Array]
 Maps = list[Array]
 Frames = Array | Standardized
 _FRAME = 84 * 84
+_GRADIENTS = 2**21  # Numbers in the kernel gradients of a group, of which each frame has one.
 _CORNERS = [(0, 0), (0, 1), (1, 0), (1, 1)]
 
 
@@ -50,7 +51,8 @@ def as_matmuls(layers: Sequence[Layer], frames: Frames, known: Maps | None) -> t
     count, height, width, _ = raw.shape
     # One core is fastest on what stays in its cache. Several need enough work to share.
     shared = devices.usable_cores() > jax.local_device_count()
-    most = max((32 if shared else 4) * _FRAME // (height * width), 1)
+    most = (32 if shared else 4) * _FRAME // (height * width)
+    most = max(min(most, _GRADIENTS // max(layer["kernel"].size for layer in layers)), 1)
     group = next(size for size in range(most, 0, -1) if count % size == 0)
     inputs = [raw.dtype, *(layer["kernel"].dtype for layer in layers[:-1])]
     matrices = [

@@ -44,7 +44,7 @@ def _dot(x: Array, y: Array) -> Array:
 
 def _transposed(x: Array) -> Array:
     """On a CPU, XLA folds a plain transpose into the product, which then takes twice as long."""
-    return x.reshape(math.gcd(len(x), 8), -1, x.shape[1]).transpose(2, 0, 1).reshape(-1, len(x))
+    return x.reshape(math.gcd(len(x), 8), -1, x.shape[1]).transpose(2, 0, 1).reshape(x.shape[::-1])
 
 
 # JAX's own gradient would multiply in 32 bits, and round the result to 16.

@@ -38,7 +38,8 @@ class _MLP(nn.Module):
 
 
 def _in_bfloat16(x: Array, kernel: Array, *_: object, **__: object) -> Array:
-    return dense.product_in_bfloat16(x.reshape(-1, len(kernel)), kernel).reshape(*x.shape[:-1], -1)
+    y = dense.product_in_bfloat16(x.reshape(-1, len(kernel)), kernel)
+    return y.reshape(*x.shape[:-1], kernel.shape[1])
 
 
 def mlp(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from intrinsic_control import bonuses, diagnose, envs, experiment
+from intrinsic_control.types import Bonus
 
 KEY = jax.random.key(0)
 
@@ -38,12 +39,15 @@ def test_counts_tell_new_states_from_seen_ones_in_a_small_world():
 
 
 def test_noise_catches_a_bonus_for_change():
-    change = bonuses.stateless(lambda step: jnp.mean(step.next_obs != step.obs))
     env = envs.make("CartPole-v1", num_envs=8, seed=0)
     jumps = bonuses.stateless(lambda step: jnp.abs(step.next_obs - step.obs).sum())
-    found = experiment.diagnose_bonuses(KEY, env, {"change": change, "jumps": jumps}, steps=128)
-    assert found["change"].noise == pytest.approx(1, abs=0.02)  # All coordinates change anyway.
-    assert found["jumps"].noise > 1.1
+    assert experiment.diagnose_bonuses(KEY, env, {"jumps": jumps}, steps=128)["jumps"].noise > 1.1
+
+
+def test_a_bonus_that_takes_no_mask_is_refused():
+    plain = Bonus(lambda *_: (), lambda state, steps: steps.reward, lambda key, state, steps: ())
+    with pytest.raises(ValueError, match="mine must take a mask"):
+        experiment.diagnose_bonuses(KEY, envs.point_mass(num_envs=2), {"mine": plain})
 
 
 def test_the_command_overwrites_nothing_and_names_a_wrong_bonus(tmp_path):

@@ -144,6 +144,23 @@ def test_frames_may_have_their_channels_first(tmp_path):
         policy.act(frame / 255)
 
 
+def test_a_convolutional_policy_acts_as_it_was_trained(tmp_path):
+    env = envs.key_door(num_envs=2)
+    encoder = networks.conv_encoder((4, 4), width=16)
+    policy = networks.mlp_policy(env.action_spec, ())
+    agent = agents.flat(policy, learners.a2c(optax.sgd(0.0)), encoder=encoder, unroll_length=2)
+    params = train(tmp_path, env, agent, steps=4).state.params
+
+    patches = 255 * np.eye(16, dtype=np.uint8).reshape(16, 4, 4, 1)
+    frames = np.kron(patches, np.ones((1, 6, 6, 3), np.uint8))
+    embedding = jax.jit(encoder.apply)(params["encoder"], frames).embedding
+    head = params["head"]["policy"]["params"]["Dense_0"]
+    expected = np.argmax(embedding @ head["kernel"] + head["bias"][None], axis=1)
+    loaded = interop.load_policy(tmp_path, greedy=True, num_envs=16)
+    np.testing.assert_array_equal(loaded.act(frames), expected)
+    assert len(set(expected.tolist())) > 1
+
+
 def test_a_policy_that_calls_python_costs_its_run_nothing_but_the_export(tmp_path):
     def choose(obs):
         return jax.pure_callback(lambda x: x, obs["observation"], obs["observation"])

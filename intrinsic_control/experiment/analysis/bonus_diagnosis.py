@@ -1,5 +1,6 @@
 """What a bonus pays for in an environment, found from random play alone."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -50,6 +51,10 @@ def diagnose_bonuses(
     spec, made = env.observation_spec, {}
     for name, x in candidates.items():
         made[name] = bonuses.make(x, env.action_spec, normalize=False) if isinstance(x, str) else x
+        try:
+            inspect.signature(made[name].update).bind("key", "state", "transitions", "mask")
+        except TypeError as error:
+            raise checks.UsageError(f"the update of {name} must take a mask") from error
     size = 2 * trees.nbytes(jax.eval_shape(lambda: envs.zeros(spec, env.num_envs)))
     steps = max(min(steps, _MOST_BYTES // size) // VISITS, 2) * VISITS
     play_key, plane_key, noise_key, bonus_key = jax.random.split(key, 4)
@@ -129,7 +134,7 @@ def plot_diagnoses(diagnoses: Mapping[str, BonusDiagnosis]) -> Any:
 
 
 def _random_play(key: Array, env: Env, steps: int) -> Transition:
-    # With no hidden activity it is uniform, for any action and under any mask.
+    # With no hidden activity, available categories are equally likely; a Box gets a wide Gaussian.
     policy = networks.mlp_policy(env.action_spec, (1,), activation=jnp.zeros_like)
     specs = Specs.of(env.observation_spec, env.action_spec)
 
@@ -151,10 +156,12 @@ def _sides(key: Array, spec: Tree, played: Transition) -> tuple[np.ndarray, np.n
     def heights(played: Transition) -> Array:
         flat = trees.merge(played.next_obs)
         rows = jax.random.randint(key, (_SAMPLE,), 0, played.reward.size)
-        deviation = vectors(trees.index(flat, rows)).std(0)
+        sample = vectors(trees.index(flat, rows))
+        origin = sample[:1]  # From here, a constant has no deviation, not even by rounding.
+        deviation = (sample - origin).std(0)
         normal = jax.random.normal(key, deviation.shape) / jnp.where(deviation > 0, deviation, 1.0)
         return jax.lax.map(
-            lambda step: jnp.stack([(vectors(x) * normal[None]).sum(1) for x in step]),
+            lambda step: jnp.stack([((vectors(x) - origin) * normal[None]).sum(1) for x in step]),
             (played.obs, played.next_obs),
         )
 
@@ -168,10 +175,14 @@ def _sides(key: Array, spec: Tree, played: Transition) -> tuple[np.ndarray, np.n
 def _disturbed(key: Array, played: Transition, where: np.ndarray) -> Transition:
     """Each noisy coordinate is drawn from its own values at other times, so that it stays valid."""
     random = np.random.default_rng(np.asarray(jax.random.bits(key, (4,), jnp.uint32)))
-    (leaves, structure), shape = jax.tree.flatten((played.obs, played.next_obs)), where.shape
+    pair, shape = (played.obs, played.next_obs), where.shape
+    (leaves, structure), seen = jax.tree.flatten(pair), jax.tree.leaves(masks.removed(pair))
     flat = [np.array(leaf).reshape(*shape, -1) for leaf in leaves]
     pairs = list(zip(flat[: len(flat) // 2], flat[len(flat) // 2 :], strict=True))
-    varying = [(x != x[:1, :1]).any((0, 1)) for _, x in pairs]
+    varying = [
+        (x != x[:1, :1]).any((0, 1)) & any(leaf is each for each in seen)  # Masks stay as they are.
+        for leaf, (_, x) in zip(leaves, pairs, strict=False)
+    ]
     ranks = random.permutation(sum(x.sum() for x in varying))
     for (before, after), own in zip(pairs, varying, strict=True):
         own_ranks, ranks = np.split(ranks, [own.sum()])

@@ -145,7 +145,8 @@ def exit_for(stop: KeyboardInterrupt) -> NoReturn:
     status = 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
     stacks = [*map(traceback.walk_stack, sys._current_frames().values())]
     stacks.append(traceback.walk_tb(stop.__traceback__))
-    if any(x.f_globals.get("__name__") == "jax._src.compiler" for s in stacks for x, _ in s):
+    modules = {x.f_globals.get("__name__") for stack in stacks for x, _ in stack}
+    if modules & {"jax._src.compiler", "intrinsic_control.experiment.training.precompiled"}:
         sys.stdout.flush()
         os._exit(status)
     sys.exit(status)
