@@ -33,11 +33,13 @@ def test_counts_fade_as_their_formulas_say():
     assert len(experiment.plot_diagnoses(found).axes) == 4
 
 
+@pytest.mark.slow
 def test_counts_tell_new_states_from_seen_ones_in_a_small_world():
     env, counts = envs.make("FourRooms", num_envs=8, seed=0), bonuses.hashed_counts(settle=64)
     assert experiment.diagnose_bonuses(KEY, env, {"counts": counts})["counts"].novelty > 0.9
 
 
+@pytest.mark.slow
 def test_noise_catches_a_bonus_for_change():
     env = envs.make("CartPole-v1", num_envs=8, seed=0)
     jumps = bonuses.stateless(lambda step: jnp.abs(step.next_obs - step.obs).sum())

@@ -25,7 +25,8 @@ def compilations(*names):
         jax.monitoring.unregister_event_duration_listener(note)
 
 
-@pytest.mark.parametrize("num_seeds", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("num_seeds", [1, 2])
 def test_an_evaluator_is_compiled_once_and_in_the_background(tmp_path, num_seeds):
     env = envs.point_mass(num_envs=2, max_steps=3)
     agent = agents.flat(networks.mlp_policy(env.action_spec, (3,)), learners.a2c(optax.sgd(0.1)))

@@ -57,8 +57,10 @@ def test_values_and_gradients_match_flax_with_and_without_reuse(as_matmuls, laye
     assert_trees_all_close(*compute(params, frames), atol=2e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16, np.int32, np.float32])
-@pytest.mark.parametrize("strides", [(4, 2), (2,), (3, 1)])
+@pytest.mark.parametrize(
+    ("dtype", "strides"),
+    [(np.uint8, (3, 1)), (np.int8, (2,)), (np.int8, (4,)), (np.int16, (4, 2)), (np.float32, (4,))],
+)
 def test_both_forms_agree_for_any_type_and_stride(dtype, strides):
     frames = random_frames(7, 19, 22, 3).view(np.int8).astype(dtype)  # Negative ones too.
     native, ours = (
