@@ -125,11 +125,15 @@ def plot_diagnoses(diagnoses: Mapping[str, BonusDiagnosis]) -> Any:
     novelty.set(title="Tells new states from seen", xlabel="AUC", xlim=(0, 1))
     for axes in across, within:
         axes.set_yscale("symlog", linthresh=1, linscale=2)
-        axes.yaxis.set_major_formatter("{x:g}")
+        ticks = [
+            x for x in (0, 0.25, 0.5, 0.75, 1, 3, 10, 30, 100) if x <= max(axes.get_ylim()[1], 1)
+        ]
+        axes.set_yticks(ticks, [f"{x:g}" for x in ticks])
     labels = {"xlabel": "visit", "ylabel": "pay, over the first visit's", "ylim": (0, None)}
     across.set(title="Fades across episodes", **labels)
     within.set(title="Fades within an episode", **labels)
     noise.set(title="Is caught by noise", xlabel="pay with noise, over pay without")
+    noise.set_xlim(0, max(noise.get_xlim()[1], 2))
     return figure
 
 
