@@ -63,11 +63,13 @@ def as_matmuls(layers: Sequence[Layer], frames: Frames, known: Maps | None) -> t
     def convolve(layer: Layer, x: Array) -> Array:
         kernel = layer["kernel"]
         stride = math.isqrt(len(kernel) // x.shape[3])
-        blocks = _blocks(x, stride)
+        blocks = _blocks(x, stride, x.dtype)
         # XLA vectorises these steps only along a long last axis.
         flat = stored(blocks.reshape(group, -1))
         if pending and layer is matrices[0]:
-            flat = pending.rearranged(flat, lambda x: _of_one(x, stride, raw.dtype))
+            flat = pending.rearranged(
+                flat, lambda one: _blocks(one[None], stride, x.dtype).reshape(1, -1)
+            )
         flat = stored(flat.astype(kernel.dtype))
         products = _product(flat.reshape(group, -1, len(kernel)), kernel)
         summed = _sum_corners(products.reshape(*blocks.shape[:3], 4, -1))
@@ -97,22 +99,18 @@ def _stack(
     return convolve(layers[-1], x), earlier
 
 
-def _blocks(x: Array, stride: int, like: DTypeLike | None = None) -> Array:
+def _blocks(x: Array, stride: int, like: DTypeLike) -> Array:
     """Space to depth: [N, H, W, C] -> [N, H' + 1, W' + 1, stride · stride · C], with the padding.
-    The order within a block is that for the type of `x`, or for `like`."""
+    The order within a block is that for the type `like`."""
     count, height, width, channels = x.shape
     rows, columns = -(-height // stride) + 1, -(-width // stride) + 1
     above, left = (rows * stride - height) // 2, (columns * stride - width) // 2
     sides = left * channels, (columns * stride - width - left) * channels
     x = _padded(x.reshape(count, height, -1), (above, rows * stride - height - above), sides)
-    together = _rows_in_word(like or x.dtype, stride)
+    together = _rows_in_word(like, stride)
     x = interleaved(x.reshape(-1, together, x.shape[2]))
     x = stored(x.reshape(count * rows, stride // together, columns, -1))
     return stored(x.transpose(0, 2, 1, 3)).reshape(count, rows, columns, -1)
-
-
-def _of_one(frame: Array, stride: int, like: DTypeLike) -> Array:
-    return _blocks(frame[None], stride, like).reshape(1, -1)
 
 
 def _corners(kernel: Array, inputs: DTypeLike) -> Array:

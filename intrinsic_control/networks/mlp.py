@@ -10,7 +10,7 @@ from intrinsic_control._core import checks, trees
 from intrinsic_control.networks import dense
 from intrinsic_control.types import Array, Network
 
-_WIDE = 256  # In a narrower layer, the conversions cost about what the shorter product saves.
+_WIDE = 256  # The conversions weigh more beside a narrower layer's product.
 
 
 class _MLP(nn.Module):

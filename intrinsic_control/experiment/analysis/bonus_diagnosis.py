@@ -187,10 +187,11 @@ def _disturbed(key: Array, played: Transition, where: np.ndarray) -> Transition:
         (x != x[:1, :1]).any((0, 1)) & any(leaf is each for each in seen)  # Masks stay as they are.
         for leaf, (_, x) in zip(leaves, pairs, strict=False)
     ]
-    ranks = random.permutation(sum(x.sum() for x in varying))
+    total = sum(x.sum() for x in varying)
+    ranks = random.permutation(total)
     for (before, after), own in zip(pairs, varying, strict=True):
         own_ranks, ranks = np.split(ranks, [own.sum()])
-        chosen = np.flatnonzero(own)[own_ranks < _NOISY_SHARE * sum(map(np.sum, varying))]
+        chosen = np.flatnonzero(own)[own_ranks < _NOISY_SHARE * total]
         pool = after[..., chosen].reshape(where.size, len(chosen))
         noise = random.permuted(pool, axis=0).reshape(*shape, len(chosen))
         for each, values in (before, np.roll(noise, 1, axis=0)), (after, noise):

@@ -58,7 +58,7 @@ def reset(key: Array) -> tuple[World, Array]:
     def place(index: Array, placed: Array) -> Array:
         # Row 9 is where the random object starts: goals keep clear of it and of its anchor.
         x, y = (candidates[index, :, None, axis] - placed[None, :, axis] for axis in (0, 1))
-        gaps = jnp.sqrt(x**2 + y**2)  # A sum over an axis of two is ten times as slow on a CPU.
+        gaps = jnp.sqrt(x**2 + y**2)  # A sum over an axis of two is slow on a CPU.
         clear = (gaps > jnp.where(index < 4, 1.2, 1.5)).all(axis=1)
         placed = placed.at[index].set(candidates[index, clear.argmax()])
         return placed.at[9].set(placed[RANDOM] + offset)
