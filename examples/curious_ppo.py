@@ -3,6 +3,7 @@
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import jax.numpy as jnp
 import optax
@@ -28,23 +29,29 @@ class Config(experiment.TaskConfig):
     steps: int = 500_000
     out: Path = Path("runs/curious_ppo")
     bonus: str = "rnd"
-    """none, rnd, snd, noveld, icm, ride, e3b, ngu, pseudo-counts, disagreement, re3,
+    """none, novel-atoms, rnd, snd, noveld, icm, ride, e3b, ngu, pseudo-counts, disagreement, re3,
     hashed-counts, surprise, or diayn."""
-    weight: float = 0.01
-    """Of the bonus, which is scaled to a deviation of 1."""
+    weight: float | None = None
+    """Of the bonus, which is scaled to a deviation of 1. None follows the task's rewards."""
     episodic: bool = False
     """End the bonus's returns with each episode. Otherwise they run on, as in the RND paper."""
     skills: int = 4
     """For diayn."""
     unroll_length: int = 64
     hidden: tuple[int, ...] = (64, 64)
+    embed_grids: bool = True
+    """Read a small grid of integers with `grid_encoder`, in hidden layers that actor and critic
+    share, and that are therefore twice as wide."""
     learning_rate: float = 1e-3
     discount: float = 0.99
     bonus_discount: float = 0.98
     gae_lambda: float = 0.95
-    entropy_weight: float = 0.02
-    epochs: int = 4
+    entropy_weight: float = 0.0
+    log_barrier_weight: float = 0.02
+    epochs: int = 3
     minibatches: int = 4
+
+    ADDED: ClassVar = {"embed_grids": False, "log_barrier_weight": 0.0}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,6 +64,8 @@ def make_bonus(config: Config, env: Env) -> Bonus:
         bonus = bonuses.diayn(config.skills)
     else:
         bonus = bonuses.make(config.bonus, env.action_spec)
+    if config.weight is None:
+        return bonuses.auto_weighted(bonus)
     return bonuses.weighted_sum({config.bonus: (config.weight, bonus)})
 
 
@@ -67,16 +76,21 @@ def make_agent(config: Config, env: Env) -> Agent:
         discount=jnp.array([config.discount, config.bonus_discount]) if bonus else config.discount,
         gae_lambda=config.gae_lambda,
         entropy_weight=config.entropy_weight,
+        log_barrier_weight=config.log_barrier_weight,
         epochs=config.epochs,
         minibatches=config.minibatches,
     )
-    frames = networks.has_frames(env.observation_spec)
-    encoder = networks.policy_encoder(env.observation_spec, background=True)
+    spec, encoder, hidden = env.observation_spec, encoding.IDENTITY, config.hidden
+    if networks.has_frames(spec):
+        encoder = networks.policy_encoder(spec, background=True)
+    elif config.embed_grids and networks.has_grid(spec):
+        width, depth, hidden = 2 * max(hidden, default=0), len(hidden), ()
+        encoder = networks.grid_encoder(spec, width=width, depth=depth)
     return agents.flat(
-        networks.mlp_policy(env.action_spec, config.hidden, num_values=2 if bonus else 1),
+        networks.mlp_policy(env.action_spec, hidden, num_values=2 if bonus else 1),
         ppo,
-        encoder=encoder if frames else encoding.IDENTITY,
-        standardize=not frames,
+        encoder=encoder,
+        standardize=encoder is encoding.IDENTITY,
         unroll_length=config.unroll_length,
         bonus=bonus,
         episodic_bonus=config.episodic,

@@ -19,8 +19,6 @@ from intrinsic_control.types import (
     Tree,
 )
 
-EXCLUDED = -1e30  # Finite, so that a probability of 0 times its logarithm is 0.
-
 
 @dataclass(frozen=True)
 class ValuePolicy(Policy):
@@ -39,7 +37,7 @@ def restrict(scores: Array, mask: ArrayLike | None) -> Array:
         return scores
     mask = jnp.asarray(mask, bool)
     checks.same_shape(scores=scores, available=mask)
-    return jnp.where(mask | ~mask.any(-1, keepdims=True), scores, EXCLUDED)
+    return jnp.where(mask | ~mask.any(-1, keepdims=True), scores, masks.EXCLUDED)
 
 
 def epsilon_greedy(key: Array, values: Array, *, epsilon: Scalar) -> Array:
@@ -47,7 +45,7 @@ def epsilon_greedy(key: Array, values: Array, *, epsilon: Scalar) -> Array:
     `restrict` has left. Ties are broken at random."""
     draws = jax.random.uniform(key, (len(values), values.shape[1] + 1), jnp.float32)
     best = values == values.max(1, keepdims=True)
-    eligible = jnp.where(draws[:, :1] < epsilon, values > EXCLUDED, best)
+    eligible = jnp.where(draws[:, :1] < epsilon, values > masks.EXCLUDED, best)
     return jnp.argmax(jnp.where(eligible, draws[:, 1:], -1.0), axis=1).astype(jnp.int32)
 
 

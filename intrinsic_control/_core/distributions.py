@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from intrinsic_control._core import vectors
+from intrinsic_control._core import masks, vectors
 from intrinsic_control.types import Array, Tree
 
 
@@ -28,6 +28,13 @@ class Categorical(NamedTuple):
         log_probs = jax.nn.log_softmax(self.logits)
         return -jnp.sum(jnp.exp(log_probs) * log_probs, axis=-1)
 
+    def log_barrier(self) -> Array:
+        """KL(uniform ‖ this), over the actions that no mask excludes."""
+        allowed = self.logits > masks.EXCLUDED / 2
+        log_probs = jax.nn.log_softmax(self.logits)
+        count = allowed.sum(-1, dtype=log_probs.dtype)
+        return -jnp.sum(log_probs, axis=-1, where=allowed) / count - jnp.log(count)
+
 
 class Gaussian(NamedTuple):
     """Independent normals over the last axis."""
@@ -48,6 +55,9 @@ class Gaussian(NamedTuple):
 
     def entropy(self) -> Array:
         return jnp.sum(self.log_std + 0.5 * math.log(2 * math.pi * math.e), axis=-1)
+
+    def log_barrier(self) -> Array:
+        return jnp.zeros_like(self.entropy())
 
 
 class Direction(NamedTuple):
@@ -71,6 +81,9 @@ class Direction(NamedTuple):
     def entropy(self) -> Array:
         return jnp.zeros(self.towards.shape[:-1], self.towards.dtype)
 
+    def log_barrier(self) -> Array:
+        return self.entropy()
+
 
 class Categoricals(NamedTuple):
     """Independent categorical draws, [..., draws]."""
@@ -89,6 +102,9 @@ class Categoricals(NamedTuple):
 
     def entropy(self) -> Array:
         return Categorical(self.logits).entropy().sum(-1)
+
+    def log_barrier(self) -> Array:
+        return Categorical(self.logits).log_barrier().sum(-1)
 
 
 class Product(NamedTuple):
@@ -109,6 +125,9 @@ class Product(NamedTuple):
     def entropy(self) -> Array:
         return Levels(self.parts).entropy().sum(-1)
 
+    def log_barrier(self) -> Array:
+        return Levels(self.parts).log_barrier().sum(-1)
+
 
 class Levels(NamedTuple):
     """For a learner: the distributions of levels that act at the same steps, each for its own
@@ -121,6 +140,9 @@ class Levels(NamedTuple):
 
     def entropy(self) -> Array:
         return jnp.stack([part.entropy() for part in self.parts], -1)
+
+    def log_barrier(self) -> Array:
+        return jnp.stack([part.log_barrier() for part in self.parts], -1)
 
 
 Distribution = Categorical | Categoricals | Gaussian | Direction | Product

@@ -7,6 +7,8 @@ import jax
 
 from intrinsic_control.types import Array, Tree
 
+EXCLUDED = -1e30  # Finite, so that a probability of 0 times its logarithm is 0.
+
 
 class Restricted(NamedTuple):
     """An observation under which this library's policies choose only what is available."""

@@ -1,5 +1,7 @@
 """Rewards that keep state."""
 
+from intrinsic_control.bonuses.atoms import novel_atoms
+from intrinsic_control.bonuses.auto_weight import auto_weighted
 from intrinsic_control.bonuses.catalog import NAMES, make
 from intrinsic_control.bonuses.combinators import (
     adapted,
@@ -35,6 +37,7 @@ __all__ = [
     "NAMES",
     "Surprise",
     "adapted",
+    "auto_weighted",
     "diayn",
     "disagreement",
     "e3b",
@@ -45,6 +48,7 @@ __all__ = [
     "make",
     "ngu",
     "normalized",
+    "novel_atoms",
     "noveld",
     "pixel_control",
     "prediction_error",

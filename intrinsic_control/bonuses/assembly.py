@@ -99,16 +99,8 @@ def assemble(
 
     def checked(state: BonusState, transitions: Transition) -> Transition:
         steps, leading = as_rollout(transitions, state.reader), jnp.shape(transitions.reward)
-        found = jax.tree.map(lambda x: leading + x.shape[2:], steps.obs)
-        expected = jax.tree.map(lambda _, seen: leading + seen.mean.shape, steps.obs, state.moments)
-        if found != expected:
-            raise checks.UsageError(f"obs has shape {found}; expected {expected}")
         num_envs = len(jax.tree.leaves(state.memory)[0]) if rule.per_env else leading[-1]
-        if leading[-1] != num_envs:
-            raise checks.UsageError(
-                f"this bonus remembers {num_envs} environments, so reward must have shape "
-                f"({num_envs},) or (steps, {num_envs}), but has {leading}"
-            )
+        require_shapes(leading, steps.obs, state.moments, num_envs)
         return steps
 
     def init(key: Array, transitions: Transition, observation_spec: Tree = None) -> BonusState:
@@ -132,7 +124,7 @@ def assemble(
         steps = checked(state, transitions)
         scores = rule.score(state.params, state.memory, embedded(state, steps))
         # Counts and nearest neighbours would make a plausible number of NaN.
-        sound = _finite(steps) & ~jnp.isnan(_first(state.moments).weight)
+        sound = finite(steps) & ~jnp.isnan(_first(state.moments).weight)
         scores = jnp.where(sound, scores.reshape(sound.shape), jnp.nan).astype(jnp.float32)
         return jax.lax.stop_gradient(scores).reshape(jnp.shape(transitions.reward))
 
@@ -149,7 +141,7 @@ def assemble(
         steps = checked(state, transitions)
         mask = as_mask(transitions, mask).reshape(steps.reward.shape)
         flat, (sample_key, order_key) = trees.merge(steps), jax.random.split(key)
-        add = partial(observe, sample_key, mask=mask.ravel(), sound=jnp.all(_finite(steps) | ~mask))
+        add = partial(observe, sample_key, mask=mask.ravel(), sound=jnp.all(finite(steps) | ~mask))
         before, state = (
             state,
             state._replace(moments=jax.tree.map(add, flat.next_obs, state.moments)),
@@ -182,15 +174,8 @@ def assemble(
 
 
 def as_rollout(transitions: Transition, reader: observations.Reader | None) -> Transition:
-    """Transitions [N, ...] or [T, B, ...] as [T, B, ...], with observations as a `Model`'s."""
-    leading = jnp.shape(transitions.reward)
-    if len(leading) not in (1, 2) or 0 in leading:
-        raise checks.UsageError(f"reward has shape {leading}; expected (N,) or (steps, envs)")
-    for path, leaf in jax.tree.leaves_with_path(transitions):
-        name = jax.tree_util.keystr(path).removeprefix(".")
-        checks.shape(leading + jnp.shape(leaf)[len(leading) :], **{name: leaf})
-    checks.shape(leading, terminated=transitions.terminated, truncated=transitions.truncated)
-    steps = transitions if len(leading) == 2 else trees.index(transitions, None)
+    """`with_time_axis`, and with observations as a `Model`'s."""
+    steps, leading = with_time_axis(transitions), jnp.shape(transitions.reward)
 
     def joined(obs: Tree) -> Tree:
         frames, others = reader.split(obs) if reader else ([], jax.tree.leaves(obs))
@@ -200,14 +185,41 @@ def as_rollout(transitions: Transition, reader: observations.Reader | None) -> T
         return parts[0] if len(parts) == 1 else tuple(parts)
 
     obs, next_obs = masks.inputs((steps.obs, steps.next_obs))
-    jax.tree.map(lambda x, y: checks.same_shape(obs=x, next_obs=y), obs, next_obs)
     for kind, leaf in zip(reader.leaves if reader else (), jax.tree.leaves(obs), strict=False):
         if kind and leaf.shape[2:] != kind.shape:
             found, expected = leading + leaf.shape[2:], leading + kind.shape
             raise checks.UsageError(f"obs has shape {found}; expected {expected}")
-    obs, next_obs = jax.vmap(joined)(obs), jax.vmap(joined)(next_obs)
+    return steps._replace(obs=jax.vmap(joined)(obs), next_obs=jax.vmap(joined)(next_obs))
+
+
+def with_time_axis(transitions: Transition) -> Transition:
+    """Transitions [N, ...] or [T, B, ...], checked, as [T, B, ...]."""
+    leading = jnp.shape(transitions.reward)
+    if len(leading) not in (1, 2) or 0 in leading:
+        raise checks.UsageError(f"reward has shape {leading}; expected (N,) or (steps, envs)")
+    for path, leaf in jax.tree.leaves_with_path(transitions):
+        name = jax.tree_util.keystr(path).removeprefix(".")
+        checks.shape(leading + jnp.shape(leaf)[len(leading) :], **{name: leaf})
+    checks.shape(leading, terminated=transitions.terminated, truncated=transitions.truncated)
+    steps = transitions if len(leading) == 2 else trees.index(transitions, None)
+    pair = masks.inputs((steps.obs, steps.next_obs))
+    jax.tree.map(lambda x, y: checks.same_shape(obs=x, next_obs=y), *pair)
     ends = (jnp.asarray(end, bool) for end in (steps.terminated, steps.truncated))
-    return Transition(obs, steps.action, steps.reward, next_obs, *ends)
+    return Transition(steps.obs, steps.action, steps.reward, steps.next_obs, *ends)
+
+
+def require_shapes(leading: tuple[int, ...], obs: Tree, known: Tree, num_envs: int) -> None:
+    """Refuses `obs` [T, B, ...] that the `known` moments do not fit, or another number of
+    environments. `leading` is the shape of the reward as it was given."""
+    found = jax.tree.map(lambda x: leading + x.shape[2:], obs)
+    expected = jax.tree.map(lambda _, seen: leading + seen.mean.shape, obs, known)
+    if found != expected:
+        raise checks.UsageError(f"obs has shape {found}; expected {expected}")
+    if leading[-1] != num_envs:
+        raise checks.UsageError(
+            f"this bonus remembers {num_envs} environments, so reward must have shape "
+            f"({num_envs},) or (steps, {num_envs}), but has {leading}"
+        )
 
 
 def as_mask(transitions: Transition, mask: Array | None = None) -> Array:
@@ -236,7 +248,7 @@ def _first(seen: Tree) -> moments.Moments:
     return seen if isinstance(seen, moments.Moments) else seen[0]
 
 
-def _finite(steps: Transition) -> Array:
+def finite(steps: Transition) -> Array:
     """[T, B]: whether both observations of a step are finite."""
     sound = jnp.ones(steps.reward.shape, bool)
     for leaf in jax.tree.leaves((steps.obs, steps.next_obs)):

@@ -7,7 +7,7 @@ import optax
 
 from intrinsic_control import networks
 from intrinsic_control._core import checks, masks, observations
-from intrinsic_control.bonuses import combinators, dynamics, episodic, forward_model, novelty
+from intrinsic_control.bonuses import atoms, combinators, dynamics, episodic, forward_model, novelty
 from intrinsic_control.bonuses.dynamics import ActionSpec
 from intrinsic_control.types import Array, Bonus, Network, Transition, Tree
 
@@ -59,6 +59,7 @@ _MAKERS: dict[str, Callable[[ActionSpec], Bonus]] = {
     "re3": lambda spec: episodic.re3(),
     "hashed-counts": lambda spec: novelty.hashed_counts(),
     "surprise": _surprise,
+    "novel-atoms": atoms.novel_atoms,
 }
 NAMES = tuple(_MAKERS)
 """What `make` takes."""

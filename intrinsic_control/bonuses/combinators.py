@@ -134,7 +134,7 @@ def normalized(
         scale = moments.update(
             state.moments, scores.ravel(), mask=counted.ravel(), memory=memory, each=each
         )
-        inner, own = bonus.update(key, state.bonus, transitions, *_given(mask))
+        inner, own = bonus.update(key, state.bonus, transitions, *given(mask))
         return NormalizedState(inner, seen, scale, sums), own | metrics
 
     return Bonus(init, score, jax.jit(update), per_env=per_env)
@@ -144,7 +144,7 @@ def scheduled(bonus: Bonus, schedule: Callable[[Array], Scalar]) -> Bonus:
     """`bonus` times `schedule(transitions so far)`, such as an optax schedule."""
 
     def update(key: Array, state: Tree, transitions: Transition, mask: Array | None = None) -> Tree:
-        inner, metrics = bonus.update(key, state[0], transitions, *_given(mask))
+        inner, metrics = bonus.update(key, state[0], transitions, *given(mask))
         count = counters.add(state[1], state[2], as_mask(transitions, mask).sum(), lap=_LAP)
         return ScheduledState((inner, *count)), metrics | {"weight": weight(state)}
 
@@ -183,7 +183,7 @@ def adapted(adapt: Callable[[Transition], Transition], bonus: Bonus) -> Bonus:
         init=init,
         score=lambda state, steps: bonus.score(state, adapt(steps)),
         update=lambda key, state, steps, mask=None: bonus.update(
-            key, state, adapt(steps), *_given(mask)
+            key, state, adapt(steps), *given(mask)
         ),
         per_env=bonus.per_env,
     )
@@ -206,7 +206,7 @@ def viewing(view: Callable[[Tree], Tree], bonus: Bonus) -> Bonus:
     return replace(viewer, init=init)
 
 
-def _given(mask: Array | None) -> tuple[Array, ...]:
+def given(mask: Array | None) -> tuple[Array, ...]:
     """A user's own bonus need not take a mask unless one is used."""
     return () if mask is None else (mask,)
 
@@ -234,9 +234,7 @@ def _combined(terms: dict[str, Bonus], combine: Callable[[dict[str, Array]], Arr
         metrics = {f"{name}/score": returns.masked_mean(found[name], counted) for name in terms}
         updated = {}
         for own_key, name in with_keys(key):
-            updated[name], own = terms[name].update(
-                own_key, state[name], transitions, *_given(mask)
-            )
+            updated[name], own = terms[name].update(own_key, state[name], transitions, *given(mask))
             metrics |= {f"{name}/{metric}": value for metric, value in own.items()}
         return updated, metrics
 

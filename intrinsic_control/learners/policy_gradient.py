@@ -4,6 +4,10 @@ Both update on an `actor_critic.Experience`, and minimise the mean over its step
 policy loss + value_weight · (V − R)² − entropy_weight · H. Where a policy has a value for each
 of several rewards, their advantages and value losses add up, and each may have its own discount.
 Where each of those rewards has its own level of policy, each level gets only its own advantage.
+
+A `log_barrier_weight` adds that times KL(uniform ‖ π) of the discrete actions (Agarwal et al.,
+2021). Under entropy alone, an action that is useless at first becomes exponentially rare, and is
+then never tried where it would help. Under the barrier it becomes rare only in proportion.
 """
 
 from collections.abc import Callable
@@ -27,6 +31,7 @@ def a2c(
     gae_lambda: Scalar = 1.0,
     value_weight: Scalar = 0.25,
     entropy_weight: Scalar = 0.01,
+    log_barrier_weight: Scalar | None = None,
     standardize_advantages: bool = False,
 ) -> Learner:
     """Advantage actor-critic, the synchronous form of A3C: one step on −A · log π per batch."""
@@ -36,6 +41,7 @@ def a2c(
         gae_lambda,
         value_weight,
         entropy_weight,
+        log_barrier_weight,
         standardize_advantages,
     ).checked()
 
@@ -54,6 +60,7 @@ def ppo(
     gae_lambda: Scalar = 0.95,
     value_weight: Scalar = 0.25,
     entropy_weight: Scalar = 0.01,
+    log_barrier_weight: Scalar | None = None,
     standardize_advantages: bool = True,
     clip: Scalar = 0.2,
     epochs: int = 4,
@@ -72,7 +79,13 @@ def ppo(
         return jnp.minimum(ratio * advantages, jnp.clip(ratio, 1 - clip, 1 + clip) * advantages)
 
     objective = _Objective(
-        surrogate, discount, gae_lambda, value_weight, entropy_weight, standardize_advantages
+        surrogate,
+        discount,
+        gae_lambda,
+        value_weight,
+        entropy_weight,
+        log_barrier_weight,
+        standardize_advantages,
     ).checked()
 
     def update(
@@ -109,11 +122,14 @@ class _Objective(NamedTuple):
     gae_lambda: Scalar
     value_weight: Scalar
     entropy_weight: Scalar
+    log_barrier_weight: Scalar | None
     standardize_advantages: bool
 
     def checked(self) -> _Objective:
         checks.in_range(0, 1, discount=self.discount, gae_lambda=self.gae_lambda)
         checks.in_range(value_weight=self.value_weight, entropy_weight=self.entropy_weight)
+        if self.log_barrier_weight is not None:
+            checks.in_range(log_barrier_weight=self.log_barrier_weight)
         return self
 
     def advantages(self, batch: Experience) -> Array:
@@ -157,11 +173,15 @@ class _Objective(NamedTuple):
             "kl": jnp.expm1(log_ratio) - log_ratio,
             **extra,
         }
+        if self.log_barrier_weight is not None:
+            terms["log_barrier"] = distribution.log_barrier()
         means = {
             name: returns.masked_mean(x.sum(range(2, x.ndim)), batch.mask)
             for name, x in terms.items()
         }
         loss = means["policy_loss"] + self.value_weight * means["value_loss"]
+        if self.log_barrier_weight is not None:
+            loss += self.log_barrier_weight * means["log_barrier"]
         return loss - self.entropy_weight * means["entropy"] + sum(means[x] for x in extra), means
 
     def descend(

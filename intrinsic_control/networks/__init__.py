@@ -4,6 +4,7 @@ from intrinsic_control._core.observations import is_frame
 from intrinsic_control.networks.cell_encoder import cell_encoder
 from intrinsic_control.networks.conv_encoder import conv_encoder, feature_maps, without_background
 from intrinsic_control.networks.feudal import directed_worker, with_latent_state
+from intrinsic_control.networks.grid_encoder import grid_encoder, has_grid
 from intrinsic_control.networks.lstm_policy import lstm_policy
 from intrinsic_control.networks.mlp import mlp
 from intrinsic_control.networks.mlp_policy import mlp_policy
@@ -17,7 +18,9 @@ __all__ = [
     "directed_worker",
     "feature_maps",
     "from_nnx",
+    "grid_encoder",
     "has_frames",
+    "has_grid",
     "is_frame",
     "lstm_policy",
     "mlp",

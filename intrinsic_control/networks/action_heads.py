@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control._core import action_values, checks, observations
+from intrinsic_control._core import action_values, checks, masks, observations
 from intrinsic_control._core.distributions import (
     Categorical,
     Categoricals,
@@ -92,7 +92,7 @@ class _Categories:
         real = jnp.broadcast_to(self._real, logits.shape)
         if available is not None:
             logits = action_values.restrict(logits, real & (available[..., self._places] != 0))
-        return Categoricals(jnp.where(real, logits, action_values.EXCLUDED))
+        return Categoricals(jnp.where(real, logits, masks.EXCLUDED))
 
     def action(self, params: Tree, sample: Array) -> tuple[Array, Array]:
         start = np.asarray(self._categories.start, np.int32)[None]

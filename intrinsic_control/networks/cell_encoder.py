@@ -70,17 +70,12 @@ def cell_encoder(
             jax.tree.leaves(inputs(params, obs)),
             strict=True,
         )
-        x = _activated(jax.tree.reduce(jnp.add, list(parts)))
+        x = dense.normalized_relu(jax.tree.reduce(jnp.add, list(parts)))
         for layer in params["later"]:
-            x = _activated(dense.apply_mixed(layer, x))
+            x = dense.normalized_relu(dense.apply_mixed(layer, x))
         return x
 
     return Network(init, apply)
-
-
-def _activated(x: Array) -> Array:
-    x -= x.mean(1, keepdims=True)
-    return jax.nn.relu(x * jax.lax.rsqrt(jnp.mean(x * x, 1, keepdims=True) + 1e-5))
 
 
 def _middle(grid: Array) -> Array:

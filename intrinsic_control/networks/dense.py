@@ -25,6 +25,12 @@ def apply(layer: Layer, x: Array) -> Array:
     return y.reshape(*x.shape[:-1], -1)
 
 
+def normalized_relu(x: Array) -> Array:
+    """A layer norm of [N, width] without parameters, and a ReLU."""
+    x -= x.mean(1, keepdims=True)
+    return jax.nn.relu(x * jax.lax.rsqrt(jnp.mean(x * x, 1, keepdims=True) + 1e-5))
+
+
 def apply_mixed(layer: Layer, x: Array) -> Array:
     """`apply_in_bfloat16` where that is faster, and otherwise `apply`."""
     faster = CPU_MULTIPLIES_BFLOAT16 or jax.default_backend() != "cpu"
