@@ -92,7 +92,7 @@ def from_mazes(cells: np.ndarray, starts: np.ndarray, num_envs: int) -> Env:
         )
         won = moves & (kind == GOAL)
         reward = won * (1 - 0.9 * after.steps / LIMIT)
-        return after, envs.Outcome(reward, won, ~won & (after.steps >= LIMIT))
+        return after, envs.Outcome(reward, won, ~won & (after.steps >= LIMIT), {})
 
     def observe(state: State) -> dict[str, Array]:
         across, back = np.mgrid[:VIEW, :VIEW][..., None]
@@ -116,7 +116,7 @@ def from_mazes(cells: np.ndarray, starts: np.ndarray, num_envs: int) -> Env:
     )
 
 
-def make(num_envs: int) -> Env:
+def make(num_envs: int, seed: int) -> Env:
     """For `--env benchmarks/multi_room.py:make`."""
     file = platformdirs.user_cache_path("intrinsic_control", ensure_exists=True) / "multi_room.npz"
     if not file.exists():
@@ -124,7 +124,9 @@ def make(num_envs: int) -> Env:
     return from_mazes(*np.load(file).values(), num_envs)
 
 
-def next_action(known: dict[tuple[int, int], tuple[int, ...]], start: tuple[int, ...]) -> int | None:
+def next_action(
+    known: dict[tuple[int, int], tuple[int, ...]], start: tuple[int, ...]
+) -> int | None:
     """Towards the goal, a closed door or an unseen cell; None if there is no way to any."""
     first: dict[tuple[int, ...], int | None] = {start: None}
     waiting, seeks_goal = deque([start]), any(cell[0] == GOAL for cell in known.values())

@@ -1,6 +1,6 @@
 """Embeddings that are learned from the dynamics, and the bonuses that predict them."""
 
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from intrinsic_control import envs, networks
 from intrinsic_control._core import checks, observations, trees
 from intrinsic_control._core.specs import Spec
 from intrinsic_control.bonuses.assembly import Model, Rule, assemble
+from intrinsic_control.networks import dense
 from intrinsic_control.types import Array, Bonus, Discrete, Network, Transition, Tree
 
 ActionSpec = Tree
@@ -24,8 +25,9 @@ def icm(
     φ learns only to tell the action from φ(s) and φ(s′), so it ignores what no action changes.
 
     Args:
-        encoder: [N, ...] -> [N, size]; by default `networks.observation_encoder(64)`. Its input
-            is as `assemble` prepares it: a tuple, where frames come with other leaves.
+        encoder: [N, ...] -> [N, size]; by default `networks.observation_encoder(64)` and a layer
+            norm. Its input is as `assemble` prepares it: a tuple, where frames come with other
+            leaves.
         width: of the hidden layer of the inverse and the forward model.
         training: `optimizer` and `batch_size`; see `assemble`.
     """
@@ -35,7 +37,7 @@ def icm(
         return 0.5 * _forward_errors(width, params["forward"], flat).sum(-1)
 
     return assemble(
-        controllable(action_spec, encoder, width, forward=True), Rule(score), **training
+        controllable(action_spec, encoder, width, forward="detached"), Rule(score), **training
     )
 
 
@@ -93,22 +95,34 @@ def fixed(encoder: Network | None) -> Model:
 
 
 def controllable(
-    action_spec: ActionSpec, encoder: Network | None, width: int, *, forward: bool = False
+    action_spec: ActionSpec,
+    encoder: Network | None,
+    width: int,
+    *,
+    forward: Literal["none", "detached", "shared"] = "none",
+    layer_norm: bool = True,
 ) -> Model:
     """An embedding from which an inverse model tells the action. A `forward` model may learn to
-    predict it, but never changes it, which could make it collapse."""
+    predict it; a shared one's loss also trains the embedding.
+
+    The inverse loss falls as the embedding grows, and so would a bonus rise on familiar steps. The
+    default encoder therefore ends in a `layer_norm`, whose "fixed" gain marks it in the parameters.
+    """
     network = encoder or networks.observation_encoder(64)
     size = action_size(action_spec)
 
     def embed(params: Tree, obs: Array) -> Array:
-        return embed_with(network, params["encoder"], obs)
+        found = embed_with(network, params["encoder"], obs)
+        return params["fixed"] * dense.layer_norm(found) if "fixed" in params else found
 
     def init(key: Array, obs: Array) -> Tree:
         keys = jax.random.split(key, 3)
         params = {"encoder": network.init(keys[0], obs)}
+        if layer_norm and not encoder:
+            params["fixed"] = jnp.float32(1)
         embeddings = embed(params, obs)
         params["inverse"] = networks.mlp((width,), size).init(keys[1], embeddings, embeddings)
-        if forward:
+        if forward != "none":
             params["forward"] = _init_forward(keys[2], action_spec, width, embeddings)
         return with_action_reader(action_spec, params)
 
@@ -122,10 +136,9 @@ def controllable(
             found = {"inverse_loss": optax.softmax_cross_entropy(guess, action)}
         else:
             found = {"inverse_loss": jnp.square(guess - action).mean(-1)}
-        if forward:
-            detached = jax.lax.stop_gradient(batch)
-            errors = _forward_errors(width, params["forward"], detached)
-            found["forward_loss"] = errors.mean(-1)
+        if "forward" in params:
+            given = jax.lax.stop_gradient(batch) if forward == "detached" else batch
+            found["forward_loss"] = _forward_errors(width, params["forward"], given).mean(-1)
         return found
 
     return Model(init, embed, losses)

@@ -1,5 +1,6 @@
 """Bonuses that remember where each environment has been. They need their steps in order."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -98,7 +99,8 @@ def pseudo_counts(
         return recall.store(recent, steps, mask), usual
 
     rule = Rule(score, lambda steps: (recall.init(steps, capacity), moments.init()), remember, True)
-    return assemble(dynamics.controllable(action_spec, encoder, width), rule, **training)
+    model = dynamics.controllable(action_spec, encoder, width, layer_norm=False)
+    return assemble(model, rule, **training)
 
 
 def ngu(
@@ -150,14 +152,27 @@ def ride(
     encoder: Network | None = None,
     width: int = 256,
     capacity: int = 1000,
+    first_visit: bool = True,
     **training: Any,
 ) -> Bonus:
-    """Rewarding impact-driven exploration (Raileanu and Rocktäschel, 2020): ‖φ(s′) − φ(s)‖ times
-    `episodic_counts`. φ and the other arguments are as for `icm`, whose forward model, as it
-    never changes φ, is left out."""
+    """Rewarding impact-driven exploration (Raileanu and Rocktäschel, 2020): ‖φ(s′) − φ(s)‖, at an
+    episode's `first_visit` to s′. φ learns from an inverse and a forward model; the other arguments
+    are as for `icm`.
+
+    Without `first_visit`, the factor is the paper's, `episodic_counts`. That falls so slowly that
+    turning on the spot pays better than a walk to a door.
+    """
     rule = Rule(lambda params, memory, steps: rewards.goal_distance(steps.obs, steps.next_obs))
-    impact = assemble(dynamics.controllable(action_spec, encoder, width), rule, **training)
-    return combinators.product({"impact": impact, "rarity": episodic_counts(capacity=capacity)})
+    model = dynamics.controllable(action_spec, encoder, width, forward="shared")
+    impact, counts = assemble(model, rule, **training), episodic_counts(capacity=capacity)
+
+    def score(state: Tree, steps: Transition) -> Array:
+        rarity = counts.score(state["rarity"], steps)
+        # A state of format 1 has no forward model, and goes on as it began.
+        gated = first_visit and "forward" in state["impact"].params
+        return impact.score(state["impact"], steps) * (_is_first(rarity) if gated else rarity)
+
+    return replace(combinators.product({"impact": impact, "rarity": counts}), score=score)
 
 
 def noveld(
@@ -177,10 +192,7 @@ def noveld(
         return jax.nn.relu(jnp.sqrt(steps.next_obs) - alpha * jnp.sqrt(steps.obs))
 
     gain = assemble(distillation(encoder), Rule(score), newest_frame=newest_frame, **training)
-    # The second visit counts 0.71. Unlike a comparison, this keeps a NaN.
-    first = combinators.transformed(
-        episodic_counts(capacity=capacity), lambda x: jnp.floor(x + 0.1)
-    )
+    first = combinators.transformed(episodic_counts(capacity=capacity), _is_first)
     return combinators.product({"gain": gain, "first_visit": first})
 
 
@@ -207,6 +219,11 @@ def re3(*, encoder: Network | None = None, neighbours: int = 3, capacity: int = 
         per_env=True,
     )
     return assemble(dynamics.fixed(encoder), rule)
+
+
+def _is_first(rarity: Array) -> Array:
+    """The second visit counts 0.71. Unlike a comparison, this keeps a NaN."""
+    return jnp.floor(rarity + 0.1)
 
 
 def _all(steps: Transition) -> Array:

@@ -95,7 +95,9 @@ class _Format1(_Source):
             if not _is_dense(like) and self._has(*path, "params", "Dense_0"):
                 return self._as_stored(path)  # Frames that went through a dense layer.
         if type(like) is dict:
-            kept = (name for name in like if name not in _ABSENT_IN_FORMAT_1)
+            kept = [name for name in like if name not in _ABSENT_IN_FORMAT_1]
+            if "inverse" in like:  # An embedding had no layer norm, and RIDE no forward model.
+                kept = [x for x in kept if x not in ("fixed", "forward") or self._has(*path, x)]
             like = {_NAME_IN_FORMAT_1.get(name, name): like[name] for name in kept}
         if isinstance(like, BonusState) and not isinstance(like.moments, Moments):
             like = like._replace(moments=like.moments[0])

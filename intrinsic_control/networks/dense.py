@@ -25,10 +25,14 @@ def apply(layer: Layer, x: Array) -> Array:
     return y.reshape(*x.shape[:-1], -1)
 
 
-def normalized_relu(x: Array) -> Array:
-    """A layer norm of [N, width] without parameters, and a ReLU."""
+def layer_norm(x: Array) -> Array:
+    """Of [N, width], without parameters."""
     x -= x.mean(1, keepdims=True)
-    return jax.nn.relu(x * jax.lax.rsqrt(jnp.mean(x * x, 1, keepdims=True) + 1e-5))
+    return x * jax.lax.rsqrt(jnp.mean(x * x, 1, keepdims=True) + 1e-5)
+
+
+def normalized_relu(x: Array) -> Array:
+    return jax.nn.relu(layer_norm(x))
 
 
 def apply_mixed(layer: Layer, x: Array) -> Array:
