@@ -100,13 +100,13 @@ def controllable(
     width: int,
     *,
     forward: Literal["none", "detached", "shared"] = "none",
-    layer_norm: bool = True,
+    gain: float | None = 1.0,
 ) -> Model:
     """An embedding from which an inverse model tells the action. A `forward` model may learn to
     predict it; a shared one's loss also trains the embedding.
 
     The inverse loss falls as the embedding grows, and so would a bonus rise on familiar steps. The
-    default encoder therefore ends in a `layer_norm`, whose "fixed" gain marks it in the parameters.
+    default encoder therefore ends in a layer norm with a "fixed" `gain`, unless that is None.
     """
     network = encoder or networks.observation_encoder(64)
     size = action_size(action_spec)
@@ -118,8 +118,8 @@ def controllable(
     def init(key: Array, obs: Array) -> Tree:
         keys = jax.random.split(key, 3)
         params = {"encoder": network.init(keys[0], obs)}
-        if layer_norm and not encoder:
-            params["fixed"] = jnp.float32(1)
+        if gain and not encoder:
+            params["fixed"] = jnp.float32(gain)
         embeddings = embed(params, obs)
         params["inverse"] = networks.mlp((width,), size).init(keys[1], embeddings, embeddings)
         if forward != "none":

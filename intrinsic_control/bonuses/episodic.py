@@ -57,7 +57,8 @@ def e3b(
         remember=lambda roots, steps, mask: play(roots, steps, mask)[0],
         per_env=True,
     )
-    return assemble(dynamics.controllable(action_spec, encoder, width), rule, **training)
+    model = dynamics.controllable(action_spec, encoder, width, gain=1 / 8)  # A length of 1.
+    return assemble(model, rule, **training)
 
 
 def pseudo_counts(
@@ -99,7 +100,7 @@ def pseudo_counts(
         return recall.store(recent, steps, mask), usual
 
     rule = Rule(score, lambda steps: (recall.init(steps, capacity), moments.init()), remember, True)
-    model = dynamics.controllable(action_spec, encoder, width, layer_norm=False)
+    model = dynamics.controllable(action_spec, encoder, width, gain=None)
     return assemble(model, rule, **training)
 
 

@@ -11,21 +11,27 @@ from intrinsic_control._core import checks
 from intrinsic_control.envs.host_arrays import to_numpy
 from intrinsic_control.interop.numpy_bonus import NumpyBonus
 from intrinsic_control.interop.packing import pack
+from intrinsic_control.interop.weighting import Weight, Weighted
 from intrinsic_control.types import Bonus, Box
 
 
 def rescore_replay(
-    model: Any, bonus: str | Bonus, *, weight: float, update_every: int = 4, **settings: Any
+    model: Any,
+    bonus: str | Bonus,
+    *,
+    weight: Weight = "auto",
+    update_every: int = 4,
+    **settings: Any,
 ) -> NumpyBonus:
     """Makes an off-policy `model` of Stable-Baselines3 add the bonus to each batch that it samples,
-    so that no reward in replay is stale. The bonus learns from every `update_every`-th batch.
+    so that no reward in replay is stale. The bonus learns from every `update_every`-th batch,
+    and `weight` is as for `AddBonus`.
 
     `bonus` and `settings` are as for `NumpyBonus`, which this returns. It sees observations and
     actions in the environment's own units. The model's `save` and `save_replay_buffer` each keep
     it; call this again after loading a buffer that was saved without.
     """
     checks.count(update_every=update_every)
-    checks.in_range(-np.inf, np.inf, weight=weight)
     buffer = getattr(model, "replay_buffer", None)
     if buffer is None:
         raise checks.UsageError("model has no replay buffer; for PPO or A2C, use AddBonus")
@@ -49,9 +55,9 @@ def rescore_replay(
     return scorer
 
 
-class _Rescoring:
-    def __init__(self, bonus: NumpyBonus, weight: float, period: int) -> None:
-        self._bonus, self._weight, self._period, self._calls = bonus, weight, period, 0
+class _Rescoring(Weighted):
+    def __init__(self, bonus: NumpyBonus, weight: Weight, period: int) -> None:
+        self._bonus, self.weight, self._period, self._calls = bonus, weight, period, 0
 
     def attached(self, buffer: Any) -> Any:
         buffer.sample = partial(self, buffer)
@@ -74,5 +80,7 @@ class _Rescoring:
         else:
             bonus._state, scores = bonus._compiled.score_and_update_packed(bonus._state, packed)
         self._calls += 1
-        paid = batch.rewards.new_tensor(self._weight * np.asarray(scores)[:, None])
+        paid = batch.rewards.new_tensor(
+            self._weight_for(batch.rewards) * np.asarray(scores)[:, None]
+        )
         return batch._replace(rewards=batch.rewards + paid)

@@ -12,10 +12,11 @@ from intrinsic_control.envs import spaces
 from intrinsic_control.interop import vector_envs
 from intrinsic_control.interop.numpy_bonus import NumpyBonus
 from intrinsic_control.interop.stepwise import RELABELLING, Stepwise
+from intrinsic_control.interop.weighting import Weight, Weighted
 from intrinsic_control.types import Bonus
 
 
-class VecBonus(VecEnvWrapper):
+class VecBonus(Weighted, VecEnvWrapper):
     """What `AddBonus` makes of a `VecEnv`."""
 
     def __init__(
@@ -23,18 +24,18 @@ class VecBonus(VecEnvWrapper):
         env: VecEnv,
         bonus: str | Bonus,
         *,
-        weight: float,
+        weight: Weight = "auto",
         update_every: int | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(env)
-        checks.in_range(-np.inf, np.inf, weight=weight)
+        self.weight = weight
         self._specs = spaces.to_spec((env.observation_space, env.action_space))
         stacker: Any = find_wrapper(env, VecFrameStack)
         framed = any(len(leaf.shape) == 3 for leaf in jax.tree.leaves(self._specs[0]))
         if stacker and framed and settings.get("stack") is None:
             settings["stack"] = stacker.stacked_obs.n_stack
-        self.weight, self._normalizer = weight, find_wrapper(env, VecNormalize)
+        self._normalizer = find_wrapper(env, VecNormalize)
         self.bonus = NumpyBonus(bonus, *self._specs, num_envs=env.num_envs, **settings)
         self._stepwise = Stepwise(self.bonus, (env.num_envs,), update_every)
 
@@ -60,9 +61,10 @@ class VecBonus(VecEnvWrapper):
         for info, reward, score in zip(infos, rewards.tolist(), scores.tolist(), strict=True):
             info.setdefault("raw_reward", reward)
             info["bonus"] = score
+        paid = self._weight_for(rewards) * scores
         if self._normalizer:  # An off-policy agent stores these, and not what `step` returns.
-            self._normalizer.old_reward = self._normalizer.old_reward + self.weight * scores
-        return obs, rewards + self.weight * scores, dones, infos
+            self._normalizer.old_reward = self._normalizer.old_reward + paid
+        return obs, rewards + paid, dones, infos
 
     def env_method(self, method_name: str, *given: Any, **named: Any) -> Any:
         if method_name == "compute_reward":

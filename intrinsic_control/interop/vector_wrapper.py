@@ -11,14 +11,16 @@ from intrinsic_control.envs import host_arrays, spaces
 from intrinsic_control.interop import vector_envs
 from intrinsic_control.interop.numpy_bonus import NumpyBonus
 from intrinsic_control.interop.single_wrapper import BonusWrapper
+from intrinsic_control.interop.weighting import Weight, Weighted
 from intrinsic_control.types import Bonus, Tree
 
 checks.extra("gymnasium")
 from gymnasium.vector import AutoresetMode, VectorWrapper  # noqa: E402
 
 
-class AddBonus(VectorWrapper):
+class AddBonus(Weighted, VectorWrapper):
     """Each reward gains `weight` times the bonus, which learns as the steps go by.
+    By default the weight follows the task's rewards, as in `bonuses.auto_weighted`.
 
     `info["bonus"]` is its score, and `info["raw_reward"]` the environment's own reward. Under
     next-step autoreset, the step that only resets earns nothing and teaches nothing. `bonus` and
@@ -39,10 +41,11 @@ class AddBonus(VectorWrapper):
             return VecBonus(env, *given, **named)
         return super().__new__(cls)
 
-    def __init__(self, env: Any, bonus: str | Bonus, *, weight: float, **settings: Any) -> None:
+    def __init__(
+        self, env: Any, bonus: str | Bonus, *, weight: Weight = "auto", **settings: Any
+    ) -> None:
         self.weight, self._mode = weight, vector_envs.autoreset_mode(env)
         super().__init__(env)
-        checks.in_range(-np.inf, np.inf, weight=weight)
         if settings.pop("update_every", 1) not in (1, None):
             raise checks.UsageError("a Gymnasium vector environment has no update_every but 1")
         specs = spaces.to_spec((env.single_observation_space, env.single_action_space))
@@ -87,4 +90,4 @@ class AddBonus(VectorWrapper):
         score = np.where(real, self.bonus.score_and_update(before, played, produced, done, real), 0)
         raw = {"raw_reward": deepcopy(reward), "_raw_reward": np.ones_like(done)}
         info = raw | info | {"bonus": score, "_bonus": np.ones_like(done)}
-        return obs, reward + self.weight * score, terminated, truncated, info
+        return obs, reward + self._weight_for(reward, real) * score, terminated, truncated, info
