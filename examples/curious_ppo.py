@@ -65,7 +65,7 @@ def make_bonus(config: Config, env: Env) -> Bonus:
     else:
         bonus = bonuses.make(config.bonus, env.action_spec)
     if config.weight is None:
-        return bonuses.auto_weighted(bonus)
+        return bonuses.auto_weighted(bonus, name=config.bonus)
     return bonuses.weighted_sum({config.bonus: (config.weight, bonus)})
 
 

@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import stats
 
+from intrinsic_control._core import distributions, masks
 from intrinsic_control._core.distributions import Categorical, Gaussian
 
 
@@ -25,3 +26,14 @@ def test_gaussian():
     np.testing.assert_allclose([samples.mean(0), samples.std(0)], [mean, deviation], rtol=0.08)
     np.testing.assert_allclose(distribution.log_prob(samples), oracle.logpdf(samples), rtol=1e-5)
     np.testing.assert_allclose(distribution.entropy(), oracle.entropy(), rtol=1e-5)
+
+
+def test_the_log_barrier_is_the_divergence_from_uniform_over_what_is_available():
+    logits = jnp.array([[0.0, np.log(3), masks.EXCLUDED], [2.0, 2.0, 2.0]])
+    expected = [np.log(0.5 / 0.25) / 2 + np.log(0.5 / 0.75) / 2, 0]
+    one = distributions.Categorical(logits)
+    np.testing.assert_allclose(one.log_barrier(), expected, atol=1e-6)
+    several = distributions.Categoricals(jnp.stack([logits, logits], 1))
+    normal = distributions.Gaussian(jnp.zeros((2, 1)), jnp.ones((2, 1)))
+    both = distributions.Product((several, normal))
+    np.testing.assert_allclose(both.log_barrier(), 2 * np.array(expected), atol=1e-6)

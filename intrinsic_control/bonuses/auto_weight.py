@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
+from intrinsic_control import returns
 from intrinsic_control._core import checks
 from intrinsic_control.bonuses import combinators
 from intrinsic_control.bonuses.assembly import as_mask
@@ -38,12 +39,13 @@ class AutoWeightedState(NamedTuple):
     pay: Pay
 
 
-def auto_weighted(bonus: Bonus, *, share: Scalar = SHARE) -> Bonus:
+def auto_weighted(bonus: Bonus, *, share: Scalar = SHARE, name: str = "") -> Bonus:
     """A `normalized` bonus times `share` · prize / (1 + 1000 · income / prize), logged as `weight`.
 
     The prize is the task's largest reward so far, or 1 until one is positive. The income is the
     mean positive reward of the last 20,000 or so transitions. So the weight has the task's own
     scale, halves once a prize comes every 1,000 steps, and all but vanishes under dense rewards.
+    With a `name`, the bonus is logged as a term of `weighted_sum` is.
     """
     checks.in_range(share=share)
 
@@ -58,7 +60,11 @@ def auto_weighted(bonus: Bonus, *, share: Scalar = SHARE) -> Bonus:
         key: Array, state: AutoWeightedState, steps: Transition, mask: Array | None = None
     ) -> Tree:
         inner, metrics = bonus.update(key, state.bonus, steps, *combinators.given(mask))
-        pay = state.pay.after(jnp.asarray(steps.reward, jnp.float32), as_mask(steps, mask))
+        counted = as_mask(steps, mask)
+        if name:
+            metrics |= {"score": returns.masked_mean(bonus.score(state.bonus, steps), counted)}
+            metrics = {f"{name}/{metric}": value for metric, value in metrics.items()}
+        pay = state.pay.after(jnp.asarray(steps.reward, jnp.float32), counted)
         return AutoWeightedState(inner, pay), metrics | {"weight": weight(state)}
 
     def score(state: AutoWeightedState, steps: Transition) -> Array:

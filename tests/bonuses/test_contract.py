@@ -18,7 +18,7 @@ T, B = 6, 3
 def combined(spec):
     counts = bonuses.normalized(bonuses.hashed_counts(settle=0, buckets=64), discount=0.5)
     fading = bonuses.scheduled(bonuses.episodic_counts(capacity=4), lambda steps: 1 / (1 + steps))
-    return bonuses.weighted_sum({"a": (2.0, counts), "b": (0.5, fading)})
+    return bonuses.auto_weighted(bonuses.weighted_sum({"a": (2.0, counts), "b": (0.5, fading)}))
 
 
 MAKERS = {name: functools.partial(bonuses.make, name) for name in bonuses.NAMES}

@@ -145,12 +145,21 @@ def test_icm():
     np.testing.assert_allclose(scores, 0.5 * np.sum((guess - after) ** 2, -1), rtol=1e-4)
 
 
-def test_only_the_inverse_loss_trains_the_embedding():
-    model = bonuses.dynamics.controllable(ACTIONS, LINEAR, 8, forward=True)
+@pytest.mark.parametrize("forward", ["detached", "shared"])
+def test_only_a_shared_forward_model_trains_the_embedding(forward):
+    model = bonuses.dynamics.controllable(ACTIONS, LINEAR, 8, forward=forward)
     batch = trees.merge(jax.tree.map(jnp.asarray, FIRST))
     params = model.init(KEY, batch.obs)
     slopes = jax.jacrev(lambda p: jax.tree.map(jnp.sum, model.losses(p, batch, None)))(params)
-    assert slopes["inverse_loss"]["encoder"].all() and not slopes["forward_loss"]["encoder"].any()
+    assert slopes["inverse_loss"]["encoder"].all()
+    assert slopes["forward_loss"]["encoder"].any() == (forward == "shared")
+
+
+def test_the_default_embedding_cannot_grow():
+    model = bonuses.dynamics.controllable(ACTIONS, None, 8, gain=1 / 8)
+    params = model.init(KEY, SEEN)
+    params["encoder"] = jax.tree.map(lambda x: 30 * x, params["encoder"])
+    np.testing.assert_allclose(np.linalg.norm(model.embed(params, SEEN), axis=1), 1, rtol=1e-5)
 
 
 def test_disagreement():
@@ -170,11 +179,14 @@ def test_e3b():
     np.testing.assert_allclose(scores, with_history(formula), rtol=1e-3)
 
 
-def test_ride():
-    state, scores = after_first(bonuses.ride(ACTIONS, capacity=5, **FROZEN))
+@pytest.mark.parametrize("first_visit", [True, False])
+def test_ride(first_visit):
+    state, scores = after_first(
+        bonuses.ride(ACTIONS, capacity=5, first_visit=first_visit, **FROZEN)
+    )
     visits = with_history(lambda earlier, now: 1 + (earlier[-5:] == now).all(1).sum())
     impact = (scaled(SECOND.next_obs) - scaled(SECOND.obs)) @ state["impact"].params["encoder"]
-    expected = np.linalg.norm(impact, axis=-1) / np.sqrt(visits)
+    expected = np.linalg.norm(impact, axis=-1) * (visits == 1 if first_visit else visits**-0.5)
     np.testing.assert_allclose(scores, expected, rtol=1e-4, atol=1e-5)
     assert visits.max() > 2
 

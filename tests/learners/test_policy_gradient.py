@@ -58,6 +58,12 @@ def test_entropy_pulls_towards_even_odds():
     np.testing.assert_allclose(params["logit"], 1 - 0.196612, rtol=1e-5)  # dH/dx = −x π (1 − π)
 
 
+def test_the_log_barrier_still_pulls_where_entropy_no_longer_does():
+    learner = learners.a2c(optax.sgd(1.0), entropy_weight=1.0, log_barrier_weight=1.0)
+    params = descend(learner, batch([[0]]), logit=30.0)
+    np.testing.assert_allclose(params["logit"], 29.5, rtol=1e-6)  # Its slope is π − ½.
+
+
 @pytest.mark.parametrize(("advantage", "expected"), [(1, 0.0), (-1, -1.0)])
 def test_ppo_clips_only_a_ratio_that_has_moved_the_right_way(advantage, expected):
     params = descend(ppo(), batch([[advantage]], old_probability=0.25))

@@ -17,6 +17,7 @@ from gymnasium import spaces
 
 from intrinsic_control import bonuses, interop, networks
 from intrinsic_control.envs.spaces import to_spec
+from intrinsic_control.types import Discrete
 
 REPLAY = "--hidden 8 --batch-size 8 --capacity 400 --warmup 32 --updates 2 --num-envs 2"
 REPLAY += " --evaluation-episodes 2"
@@ -46,6 +47,8 @@ SMALL = {"encoder": networks.observation_encoder(4, width=4)}
 # The bonus, the observation space, and other settings.
 BONUSES = {
     "vector": (lambda: "rnd", spaces.Box(10_000, 10_010, (3,)), {}),
+    "ride": (lambda: bonuses.ride(Discrete(2), width=4), spaces.Box(0, 3, (1,)), {}),
+    "e3b": (lambda: bonuses.e3b(Discrete(2), width=4), spaces.Box(0, 10, (1,)), {}),
     "planes": (
         lambda: bonuses.rnd(**SMALL),
         spaces.Box(0, 255, (4, 16, 16), np.uint8),

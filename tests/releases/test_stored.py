@@ -17,7 +17,7 @@ from intrinsic_control.experiment.storage import checkpoints
 
 HERE = Path(__file__).parent
 pin = SimpleNamespace(**runpy.run_path(str(HERE / "pin.py")))
-SLOW = {"two_level", "planning", "planning_robot", "own_agent", "feudal", "treasure"}
+SLOW = {"two_level", "planning", "planning_robot", "own_agent", "feudal", "treasure", "ride", "e3b"}
 TIMES = {"wall_seconds", "steps_per_second"}
 # What follows from other random draws today, or from a mended fault; it need only be there.
 CHANGED = {
@@ -128,4 +128,4 @@ def test_a_stored_bonus_scores_and_learns_as_it_did(file, name, tmp_path):
     again.load(tmp_path / "bonus.npz")
     expected = json.loads(file.with_name(f"{name}.json").read_text())["scores"]
     for each in (bonus, again):
-        np.testing.assert_allclose(pin.go_on(each, name), expected, rtol=2e-3)
+        np.testing.assert_allclose(pin.go_on(each, name), expected, rtol=2e-3, atol=1e-5)
