@@ -51,7 +51,9 @@ def train(task: Task, bonus: str, seeds: Sequence[int]) -> Iterator[Curve]:
             init_key, train_key = jax.random.split(jax.random.key(seed))
             state, curve = init(init_key), []
             for steps in range(CHECK_EVERY, task.steps + 1, CHECK_EVERY):
-                state = advance(train_key, state, steps // trainer.steps_per_iteration)
+                state = advance(train_key, state, until := steps // trainer.steps_per_iteration)
+                if state.iteration < until:
+                    raise RuntimeError(f"{bonus} has diverged on {task.env}, on seed {seed}")
                 returns = np.asarray(state.episodes.recent, float)
                 success = np.mean(returns > 0)
                 curve.append({"steps": steps, "return": returns.mean(), "success": success})

@@ -1,11 +1,11 @@
 """MiniGrid's MultiRoom-N6, stepped in JAX. It needs `pip install minigrid`.
 
-In envpool's version, about half of the mazes cannot be solved, and MiniGrid's own takes longer
+In envpool's version, over half of the mazes cannot be solved, and MiniGrid's own takes longer
 to step than an agent to learn. Here MiniGrid draws the mazes. Run as a script, this checks every
 observation and reward against MiniGrid's, and counts the mazes of each that can be solved.
 """
 
-from collections import deque
+from collections import Counter, deque
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -144,8 +144,8 @@ def next_action(
     return None
 
 
-def explored(step: Any, obs: Any, position: Any) -> bool:
-    """Whether a scripted agent that maps what it sees finds the goal."""
+def explored(step: Any, obs: Any, position: Any) -> str:
+    """How a scripted agent fares that maps what it sees."""
     known = {tuple(position): (EMPTY, 0, 0)}
     for _ in range(LIMIT):
         ahead, right = HEADINGS[obs["direction"]], HEADINGS[(obs["direction"] + 1) % 4]
@@ -154,14 +154,14 @@ def explored(step: Any, obs: Any, position: Any) -> bool:
             if where != tuple(position):
                 known[where] = tuple(obs["image"][across, back])
         if (action := next_action(known, (*position, int(obs["direction"])))) is None:
-            break
+            return "no way"
         obs, reward, position = step(action)
         if reward:
-            return True
-    return False
+            return "solved"
+    return "out of time"
 
 
-def solves_minigrid(seed: int, cells: np.ndarray, starts: np.ndarray) -> bool:
+def in_minigrid(seed: int, cells: np.ndarray, starts: np.ndarray) -> str:
     """Plays MiniGrid's maze and ours side by side, with some actions at random."""
     game, random = original(seed), np.random.default_rng(seed)
     ours = from_mazes(cells[seed : seed + 1], starts[seed : seed + 1], 1)
@@ -180,7 +180,7 @@ def solves_minigrid(seed: int, cells: np.ndarray, starts: np.ndarray) -> bool:
     return explored(step, game.gen_obs(), np.array(game.agent_pos))
 
 
-def solves_envpool(seed: int) -> bool:
+def in_envpool(seed: int) -> str:
     import envpool
 
     pool = envpool.make_gymnasium(NAME, seed=seed)
@@ -195,5 +195,5 @@ def solves_envpool(seed: int) -> bool:
 
 if __name__ == "__main__":
     some = drawn(20)
-    print("MiniGrid:", sum(solves_minigrid(seed, *some) for seed in range(20)), "of 20")
-    print("envpool:", sum(map(solves_envpool, range(200))), "of 200")
+    print("MiniGrid:", Counter(in_minigrid(seed, *some) for seed in range(20)))
+    print("envpool:", Counter(map(in_envpool, range(200))))

@@ -23,7 +23,7 @@ WORK = {
     "robot": "control_what_you_can --env hook --steps 30000 --evaluation-episodes 1",
     "pong": "feature_control --env Pong-v5 --steps 19200",
     "key-door": "feature_control --env KeyDoor --width 64 --control pixel --steps 100000",
-    "rnd": "curious_ppo --steps 500000",
+    "rnd": "curious_ppo --bonus rnd --weight 0.01 --epochs 4 --steps 500000",
     "sac": "sac --steps 12000 --evaluation-episodes 1",
     "ddpg-her": "ddpg_her --env FetchReach-v4 --steps 6000 --evaluation-episodes 1",
     "hiro": "hiro --steps 20000 --evaluation-episodes 1",

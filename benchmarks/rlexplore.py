@@ -30,7 +30,7 @@ def _made(name: str, space: Any, num_actions: int, num_envs: int, **settings: An
 
 
 def for_training(name: str, space: Any, num_actions: int, num_envs: int, weight: float) -> Any:
-    """At its defaults, on flattened observations, as its convolutions need larger frames."""
+    """On standardized vectors, as ours are; its convolutions need larger frames."""
     flat = gymnasium.spaces.flatten_space(space)
     return _made(name, flat, num_actions, num_envs, beta=weight, obs_norm_type="rms")
 

@@ -110,13 +110,17 @@ class Peer(BaseCallback):
 
 
 def train(name: str, method: str, seed: int, steps: int) -> dict[str, float]:
+    torch.manual_seed(seed)
     task = MiniGrid(name, seed)
     env, callbacks = task, [UntilSolved(task)]
     if method.startswith("rlexplore:"):
         _, bonus, weight = method.split(":")
         callbacks.append(Peer(bonus, float(weight)))
     elif method != "none":
-        env = interop.AddBonus(task, method, channels="last", seed=seed)
+        bonus, _, weight = method.partition(":")
+        env = interop.AddBonus(
+            task, bonus, weight=float(weight) if weight else "auto", channels="last", seed=seed
+        )
     settings = {"n_steps": ROLLOUT, "batch_size": 512, "n_epochs": 4, "learning_rate": 1e-3}
     features = {"features_extractor_class": OneHot}
     model = PPO("MlpPolicy", env, ent_coef=0.02, policy_kwargs=features, seed=seed, **settings)
@@ -128,11 +132,11 @@ def train(name: str, method: str, seed: int, steps: int) -> dict[str, float]:
 def main(
     out: Path = Path("runs/sb3_minigrid"),
     env: str = "MiniGrid-KeyCorridorS3R3-v0",
-    methods: tuple[str, ...] = ("none", "novel-atoms", "e3b", "rlexplore:E3B:0.003"),
+    methods: tuple[str, ...] = ("none", "novel-atoms", "e3b:0.003", "rlexplore:E3B:0.003"),
     seeds: tuple[int, ...] = (0, 1, 2, 3, 4),
     steps: int = 500_000,
 ) -> None:
-    """A method is none, a name of ours, or rlexplore:NAME:WEIGHT. A run stops at 90% success."""
+    """A method is none, our NAME[:WEIGHT], or rlexplore:NAME:WEIGHT. Runs stop at 90% success."""
     torch.set_num_threads(1)
     out.mkdir(parents=True, exist_ok=True)
     table = []

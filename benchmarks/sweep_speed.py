@@ -27,7 +27,7 @@ def ours(env: str, seeds: int, steps: int) -> tuple[float, float]:
     """The example script, which also standardizes observations. Gives steps/s and megabytes."""
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in WORK[env].items()]
     flags += [f"--env=gymnax:{env}", "--bonus=none", f"--num-seeds={seeds}", f"--steps={steps}"]
-    flags += ["--entropy-weight=0.02", "--log-barrier-weight=0"]
+    flags += ["--entropy-weight=0.02", "--log-barrier-weight=None"]
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "examples.curious_ppo", *flags, f"--out={out}"]
         megabytes = launch.watch(command, JAX_COMPILATION_CACHE_DIR="").megabytes

@@ -28,7 +28,7 @@ class Config(experiment.TaskConfig):
     env: str = "MountainCar-v0"
     steps: int = 500_000
     out: Path = Path("runs/curious_ppo")
-    bonus: str = "rnd"
+    bonus: str = "novel-atoms"
     """none, novel-atoms, rnd, snd, noveld, icm, ride, e3b, ngu, pseudo-counts, disagreement, re3,
     hashed-counts, surprise, or diayn."""
     weight: float | None = None
@@ -47,11 +47,11 @@ class Config(experiment.TaskConfig):
     bonus_discount: float = 0.98
     gae_lambda: float = 0.95
     entropy_weight: float = 0.0
-    log_barrier_weight: float = 0.02
+    log_barrier_weight: float | None = 0.02
     epochs: int = 3
     minibatches: int = 4
 
-    ADDED: ClassVar = {"embed_grids": False, "log_barrier_weight": 0.0}
+    ADDED: ClassVar = {"embed_grids": False, "log_barrier_weight": None}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,13 +60,11 @@ class Config(experiment.TaskConfig):
 
 
 def make_bonus(config: Config, env: Env) -> Bonus:
-    if config.bonus == "diayn":
-        bonus = bonuses.diayn(config.skills)
-    else:
-        bonus = bonuses.make(config.bonus, env.action_spec)
-    if config.weight is None:
-        return bonuses.auto_weighted(bonus, name=config.bonus)
-    return bonuses.weighted_sum({config.bonus: (config.weight, bonus)})
+    name, weight = config.bonus, config.weight
+    bonus = bonuses.diayn(config.skills) if name == "diayn" else bonuses.make(name, env.action_spec)
+    if weight is None and name != "diayn":  # Skills are an aim of their own, and never yield.
+        return bonuses.auto_weighted(bonus, name=name)
+    return bonuses.weighted_sum({name: (0.01 if weight is None else weight, bonus)})
 
 
 def make_agent(config: Config, env: Env) -> Agent:

@@ -57,7 +57,7 @@ class Gaussian(NamedTuple):
         return jnp.sum(self.log_std + 0.5 * math.log(2 * math.pi * math.e), axis=-1)
 
     def log_barrier(self) -> Array:
-        return jnp.zeros_like(self.entropy())
+        return -self.log_std.sum(-1)
 
 
 class Direction(NamedTuple):

@@ -98,7 +98,8 @@ def novel_atoms(
         steps = checked(state, transitions)
         mask = assembly.as_mask(transitions, mask).reshape(steps.reward.shape)
         seen, atoms, new, novelty = play(state, steps, mask)
-        ended = jnp.sum(steps.done & mask, dtype=jnp.float32)
+        under_way = state.seen.any((1, 2))  # A reset by hand comes as a masked end.
+        ended = jnp.sum(steps.done & (mask | under_way[None]), dtype=jnp.float32)
         kept = jnp.exp(-ended / memory).astype(jnp.float32)
         counts = (kept * state.counts).ravel().at[atoms].add(new.astype(jnp.float32))
         brought = jnp.sum(taken(steps) * novelty[..., None], (0, 1), where=mask[..., None])

@@ -113,7 +113,11 @@ def controllable(
 
     def embed(params: Tree, obs: Array) -> Array:
         found = embed_with(network, params["encoder"], obs)
-        return params["fixed"] * dense.layer_norm(found) if "fixed" in params else found
+        if "fixed" not in params:
+            return found
+        # While the biases are 0, the norm of `found` alone would make x and 2x the same.
+        offset = (jnp.arange(found.shape[1]) % 2).astype(found.dtype)
+        return params["fixed"] * dense.layer_norm(found + offset[None])
 
     def init(key: Array, obs: Array) -> Tree:
         keys = jax.random.split(key, 3)
@@ -139,6 +143,8 @@ def controllable(
         if "forward" in params:
             given = jax.lax.stop_gradient(batch) if forward == "detached" else batch
             found["forward_loss"] = _forward_errors(width, params["forward"], given).mean(-1)
+        elif forward != "none":  # RIDE's state of format 1, in a run that logs today's metrics.
+            found["forward_loss"] = jnp.zeros_like(found["inverse_loss"])
         return found
 
     return Model(init, embed, losses)

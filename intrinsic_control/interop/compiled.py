@@ -9,6 +9,7 @@ import numpy as np
 
 from intrinsic_control import bonuses
 from intrinsic_control._core.checks import UsageError
+from intrinsic_control.bonuses.auto_weight import Pay
 from intrinsic_control.interop import archive
 from intrinsic_control.interop.packing import Packed
 from intrinsic_control.interop.view import View
@@ -57,9 +58,15 @@ class Recipe(NamedTuple):
             shape = (self.num_envs,)
             example = jax.tree.map(lambda leaf: jax.lax.broadcast(leaf, shape), example)
             key, init_key = jax.random.split(jax.random.key(self.seed))
-            return jax.random.key_data(key), inner.init_for(
-                init_key, example, view.observation_spec
-            )
+            state = inner.init_for(init_key, example, view.observation_spec)
+            if any(
+                isinstance(x, Pay) for x in jax.tree.leaves(state, lambda x: isinstance(x, Pay))
+            ):
+                raise UsageError(
+                    "auto_weighted needs the task's rewards, which NumpyBonus never sees; give "
+                    "AddBonus or rescore_replay the bonus without it, and no weight"
+                )
+            return jax.random.key_data(key), state
 
         def seen(steps: Transition) -> Transition:
             steps = view.seen(steps)

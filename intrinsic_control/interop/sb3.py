@@ -35,6 +35,8 @@ class VecBonus(Weighted, VecEnvWrapper):
         framed = any(len(leaf.shape) == 3 for leaf in jax.tree.leaves(self._specs[0]))
         if stacker and framed and settings.get("stack") is None:
             settings["stack"] = stacker.stacked_obs.n_stack
+        self._raw = Weighted()  # It follows the rewards from before a normalizer.
+        self._raw.weight = "auto"
         self._normalizer = find_wrapper(env, VecNormalize)
         self.bonus = NumpyBonus(bonus, *self._specs, num_envs=env.num_envs, **settings)
         self._stepwise = Stepwise(self.bonus, (env.num_envs,), update_every)
@@ -61,10 +63,11 @@ class VecBonus(Weighted, VecEnvWrapper):
         for info, reward, score in zip(infos, rewards.tolist(), scores.tolist(), strict=True):
             info.setdefault("raw_reward", reward)
             info["bonus"] = score
-        paid = self._weight_for(rewards) * scores
         if self._normalizer:  # An off-policy agent stores these, and not what `step` returns.
-            self._normalizer.old_reward = self._normalizer.old_reward + paid
-        return obs, rewards + paid, dones, infos
+            raw = self._normalizer.old_reward
+            weight = self._raw._weight_for(raw) if self._pay else self.weight
+            self._normalizer.old_reward = raw + weight * scores
+        return obs, rewards + self._weight_for(rewards) * scores, dones, infos
 
     def env_method(self, method_name: str, *given: Any, **named: Any) -> Any:
         if method_name == "compute_reward":

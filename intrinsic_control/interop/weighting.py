@@ -25,7 +25,7 @@ class Weighted:
     def weight(self, weight: Weight) -> None:
         if isinstance(weight, str):
             checks.choice("weight", weight, ["auto"])
-            self._pay = Pay(np.float64(0), np.float64(0))
+            self._pay = Pay(*np.zeros(3))
         else:
             checks.in_range(-np.inf, np.inf, weight=weight)
             self._pay, self._weight = None, weight

@@ -8,6 +8,7 @@ Where each of those rewards has its own level of policy, each level gets only it
 A `log_barrier_weight` adds that times KL(uniform ‖ π) of the discrete actions (Agarwal et al.,
 2021). Under entropy alone, an action that is useless at first becomes exponentially rare, and is
 then never tried where it would help. Under the barrier it becomes rare only in proportion.
+For a Gaussian the barrier is −Σ log σ, which acts as entropy does.
 """
 
 from collections.abc import Callable

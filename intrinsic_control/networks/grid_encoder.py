@@ -100,8 +100,9 @@ def _range(spec: Tree) -> tuple[int, int]:
 
 
 def _embedded(spec: Spec, table: Array, grid: Array) -> Array:
-    """A value beyond the spec's gives NaN, and so stops the run."""
-    rows = grid.astype(jnp.int32).reshape(-1, len(table)) - _range(spec)[0]
+    """A value beyond the spec's gives NaN, but for 0, which also fills unused rows."""
+    values, (low, count) = grid.astype(jnp.int32).reshape(-1, len(table)), _range(spec)
+    rows = values - low if low <= 0 < low + count else jnp.where(values == 0, 0, values - low)
     found = (
         own.at[row].get(mode="fill", wrap_negative_indices=False)
         for own, row in zip(table, rows.T, strict=True)

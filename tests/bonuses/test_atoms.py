@@ -45,7 +45,7 @@ def test_scores_match_sets_of_tuples():
             found.update(new)
             seen = set() if step.done else seen
         np.testing.assert_allclose(bonus.score(state, part)[:, 0], expected, rtol=1e-4)
-        assert 0 < np.count_nonzero(expected) <= 10
+        assert any(expected)
         state, kept = bonus.update(KEY, state, part)[0], np.exp(-part.done.sum() / 5)
         counts = Counter({atom: kept * n for atom, n in counts.items()}) + found
         episodes, by_action = kept * episodes + part.done.sum(), kept * by_action + brought

@@ -33,6 +33,20 @@ def test_it_has_the_scale_of_the_task_and_yields_as_that_pays(prize):
     assert paid_every(1) == pytest.approx(0.003 / 501, rel=1e-4)
 
 
+def test_one_freak_reward_does_not_set_the_scale():
+    mean = 1 + 999 / 20_000
+    assert weight_after([1000] + [1] * 19_999) == pytest.approx(0.003 * 10 * mean / 51, rel=1e-4)
+
+
+def test_an_off_policy_agent_behind_a_normalizer_stores_the_weight_of_the_raw_rewards():
+    vec_env = pytest.importorskip("stable_baselines3.common.vec_env")
+    inner = vec_env.VecNormalize(vec_env.DummyVecEnv([lambda: gymnasium.make("CartPole-v1")]))
+    env = interop.AddBonus(inner, ONE)
+    env.reset()
+    assert env.step(np.zeros(1, int))[1] == pytest.approx(10 + 0.03 / 1.05, rel=1e-5)
+    assert inner.get_original_reward() == pytest.approx(1 + 0.003 / 1.05, rel=1e-5)
+
+
 @pytest.mark.parametrize("vector", [False, True])
 def test_a_wrapper_follows_the_same_rule_until_it_is_given_a_weight(vector):
     task = (gymnasium.make_vec if vector else gymnasium.make)("CartPole-v1")
@@ -46,3 +60,5 @@ def test_a_wrapper_follows_the_same_rule_until_it_is_given_a_weight(vector):
     assert env.step(env.action_space.sample())[1] == 3
     with pytest.raises(ValueError, match="weight is 'high'"):
         interop.AddBonus(task, ONE, weight="high")
+    with pytest.raises(ValueError, match="never sees"):
+        interop.AddBonus(task, bonuses.auto_weighted(ONE))

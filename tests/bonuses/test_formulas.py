@@ -155,11 +155,11 @@ def test_only_a_shared_forward_model_trains_the_embedding(forward):
     assert slopes["forward_loss"]["encoder"].any() == (forward == "shared")
 
 
-def test_the_default_embedding_cannot_grow():
-    model = bonuses.dynamics.controllable(ACTIONS, None, 8, gain=1 / 8)
-    params = model.init(KEY, SEEN)
-    params["encoder"] = jax.tree.map(lambda x: 30 * x, params["encoder"])
-    np.testing.assert_allclose(np.linalg.norm(model.embed(params, SEEN), axis=1), 1, rtol=1e-5)
+def test_the_default_embedding_cannot_grow_but_tells_x_from_2x():
+    model, obs = bonuses.dynamics.controllable(ACTIONS, None, 8), np.float32([[1], [2]])
+    params, embed = jax.jit(model.init)(KEY, obs), jax.jit(model.embed)
+    assert np.linalg.norm(np.subtract(*embed(params, obs))) > 1
+    np.testing.assert_allclose(np.linalg.norm(embed(params, 1000 * obs), axis=1), 8, rtol=1e-5)
 
 
 def test_disagreement():

@@ -16,7 +16,13 @@ def test_a_bonus_takes_ppo_to_the_bottom_of_the_deep_sea(run, capsys):
 
 
 @pytest.mark.parametrize(
-    ("env", "bonus"), [("Pong-v5", "icm"), ("HalfCheetah-v4", "diayn"), ("CartPole-v1", "none")]
+    ("env", "bonus"),
+    [
+        ("MiniGrid-Empty-5x5-v0", "novel-atoms"),
+        ("Pong-v5", "icm"),
+        ("HalfCheetah-v4", "diayn"),
+        ("CartPole-v1", "none"),
+    ],
 )
 def test_other_tasks_trace(example, env, bonus):
     names = example("curious_ppo")

@@ -22,7 +22,8 @@ def test_it_equals_dense_layers_on_one_hot_cells():
     apply = jax.jit(encoder.apply)
     np.testing.assert_allclose(apply(params, obs), expected, atol=1e-3)
 
-    obs["view"][0, 0, 0, 0], obs["view"][1, 2, 1, 1] = 0, 5
+    obs["view"][0, 0, 0, 0], obs["view"][1, 2, 1, 1] = -1, 5
+    obs["view"][2] = 0  # As in the unused rows of a queue.
     assert np.isnan(apply(params, obs)).all(1).tolist() == [True, True, False, False, False]
 
 

@@ -32,6 +32,7 @@ RUNS = {
         "--manager-bptt 2 --target-encoder",
     ),
     "flat_discrete": (256, f"curious_ppo --env FrozenLake-misc --bonus re3 {PPO}"),
+    "flat_ride": (128, f"curious_ppo --env CartPole-v1 --bonus ride {PPO}"),
     "flat_sweep": (128, f"curious_ppo --env CartPole-v1 --bonus surprise --num-seeds 2 {PPO}"),
     "option_critic": (160, "option_critic --env FrozenLake-misc --num-envs 4"),
     "feudal": (160, "feudal --width 4 --state-size 4 --horizon 2 --num-envs 4"),

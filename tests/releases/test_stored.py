@@ -18,6 +18,7 @@ from intrinsic_control.experiment.storage import checkpoints
 HERE = Path(__file__).parent
 pin = SimpleNamespace(**runpy.run_path(str(HERE / "pin.py")))
 SLOW = {"two_level", "planning", "planning_robot", "own_agent", "feudal", "treasure", "ride", "e3b"}
+SLOW |= {"flat_ride"}
 TIMES = {"wall_seconds", "steps_per_second"}
 # What follows from other random draws today, or from a mended fault; it need only be there.
 CHANGED = {
