@@ -23,7 +23,10 @@ PARTS = ("functions", "bonuses", "loops", "examples", "large-examples", "peers")
 EXAMPLES = {
     "control_what_you_can": ("", "--num-seeds 10"),
     "feature_control": ("", "--env Seaquest-v5 --num-envs 320"),
-    "curious_ppo": ("", "--env Freeway-MinAtar --num-envs 320"),
+    "curious_ppo": (
+        "--bonus rnd --epochs 4",
+        "--bonus rnd --epochs 4 --env Freeway-MinAtar --num-envs 320",
+    ),
     "sac": ("", "--env Hopper-v4 --num-envs 80"),
     "ddpg_her": ("", "--env FetchSlide-v4 --num-envs 80"),
     "hiro": ("", "--num-envs 80 --horizon 100"),

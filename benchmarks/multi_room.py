@@ -121,7 +121,8 @@ def make(num_envs: int, seed: int) -> Env:
     file = platformdirs.user_cache_path("intrinsic_control", ensure_exists=True) / "multi_room.npz"
     if not file.exists():
         np.savez_compressed(file, *drawn(MAZES))
-    return from_mazes(*np.load(file).values(), num_envs)
+    cells, starts = np.load(file).values()
+    return from_mazes(cells, starts, num_envs)
 
 
 def next_action(
@@ -146,7 +147,7 @@ def next_action(
 
 def explored(step: Any, obs: Any, position: Any) -> str:
     """How a scripted agent fares that maps what it sees."""
-    known = {tuple(position): (EMPTY, 0, 0)}
+    known: dict[Any, tuple[int, ...]] = {tuple(position): (EMPTY, 0, 0)}
     for _ in range(LIMIT):
         ahead, right = HEADINGS[obs["direction"]], HEADINGS[(obs["direction"] + 1) % 4]
         for across, back in zip(*np.nonzero(obs["image"][..., 0]), strict=True):
@@ -170,7 +171,7 @@ def in_minigrid(seed: int, cells: np.ndarray, starts: np.ndarray) -> str:
 
     def step(action: int) -> Any:
         nonlocal state
-        action = random.integers(7) if random.random() < 0.1 else action
+        action = int(random.integers(7)) if random.random() < 0.1 else action
         obs, reward, ended, *_ = game.step(action)
         state, found = advance(key, state, np.array([action]))
         np.testing.assert_array_equal(found.final_obs["image"][0], obs["image"])

@@ -57,7 +57,7 @@ def test_the_hand_written_loop_learns(example):
     assert example("own_loop")["train"](jax.random.key(0))[-5:].mean() < 30
 
 
-@pytest.mark.parametrize("name", ["ride", "e3b"])
+@pytest.mark.parametrize("name", ["ride", "e3b", "novel-atoms"])
 def test_a_bonus_scores_as_in_32_bits(name):
     obs = np.random.default_rng(0).integers(0, 3, (8, 2)).astype(float)
 
