@@ -57,12 +57,13 @@ def test_the_hand_written_loop_learns(example):
     assert example("own_loop")["train"](jax.random.key(0))[-5:].mean() < 30
 
 
-@pytest.mark.parametrize("name", ["ride", "e3b", "novel-atoms"])
+@pytest.mark.parametrize("name", ["ride", "e3b", "novel_atoms"])
 def test_a_bonus_scores_as_in_32_bits(name):
     obs = np.random.default_rng(0).integers(0, 3, (8, 2)).astype(float)
 
     def scores():
-        bonus, key = getattr(bonuses, name)(Discrete(2), width=4), jax.random.key(0)
+        sizes = {} if name == "novel_atoms" else {"width": 4}
+        bonus, key = getattr(bonuses, name)(Discrete(2), **sizes), jax.random.key(0)
         steps = Transition.blank(obs, np.zeros(8, int))._replace(next_obs=obs[::-1])
         return bonus.score(bonus.update(key, bonus.init(key, steps), steps)[0], steps)
 
