@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from intrinsic_control._core import checks, masks, moments, trees
+from intrinsic_control._core import checks, masks, moments, observations, trees
 from intrinsic_control.bonuses import assembly, dynamics
 from intrinsic_control.types import Array, Bonus, Discrete, Metrics, Scalar, Transition
 
@@ -61,7 +61,8 @@ def novel_atoms(
         """[T, B, actions]"""
         if actions == 1:
             return jnp.ones((*steps.reward.shape, 1), jnp.float32)
-        return jax.vmap(lambda x: dynamics.one_hot_actions(action_spec, x))(steps.action)
+        checks.shape(steps.reward.shape, action=steps.action)
+        return observations.one_hot(action_spec, steps.action)
 
     def play(state: AtomsState, steps: Transition, mask: Array) -> tuple[Array, ...]:
         """The episodes' bits, each step's atoms, which of those are new, and its novelty."""

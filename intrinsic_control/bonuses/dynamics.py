@@ -176,16 +176,11 @@ def with_action_reader(spec: ActionSpec, params: Tree) -> Tree:
 
 def action_vectors(spec: ActionSpec, params: Tree, action: Tree) -> Array:
     """A batch of actions as [N, `action_size`], with their categories one-hot."""
-    if _plain(spec):
-        return one_hot_actions(spec, action)
     jax.tree.map(lambda own, given: checks.shape((None, *own.shape), action=given), spec, action)
+    if _plain(spec):
+        return observations.one_hot(spec, action)
     reader = observations.readers(params).get("action_reader")
     return trees.flatten(reader.one_hot(action) if reader else action)
-
-
-def one_hot_actions(spec: Discrete, action: Array) -> Array:
-    checks.shape((None,), action=action)
-    return observations.one_hot(spec, action)
 
 
 def _plain(spec: ActionSpec) -> bool:
